@@ -1,0 +1,1 @@
+"""Schemas, readers, settings and errors."""

@@ -1,0 +1,25 @@
+"""The errors that users meet. Each message names the cause and, where there is one, the remedy."""
+
+
+class WarmfeedError(Exception):
+    """Base of every error that is meant to be shown as it is, without a traceback."""
+
+
+class InputError(WarmfeedError):
+    """A file, row, setting or argument that cannot be used."""
+
+
+class NotFoundError(WarmfeedError):
+    """An id that the workspace does not hold."""
+
+
+class ModelError(WarmfeedError):
+    """A pretrained model that cannot be fetched or run."""
+
+
+class WorkspaceError(WarmfeedError):
+    """A workspace that is not in a state to do what was asked."""
+
+
+class BusyError(WorkspaceError):
+    """Another process holds what this one needs; trying again later can succeed."""

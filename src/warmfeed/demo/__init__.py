@@ -1,0 +1,1 @@
+"""A made-up catalogue with simulated viewers."""

@@ -1,0 +1,1 @@
+"""Links between items: Swing, co-occurrence and shared terms."""

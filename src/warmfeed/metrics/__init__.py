@@ -1,0 +1,1 @@
+"""Holdout splits and measures."""

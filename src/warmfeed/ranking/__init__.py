@@ -1,0 +1,1 @@
+"""Turning the channels' candidates into one order."""

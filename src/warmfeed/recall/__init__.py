@@ -1,0 +1,1 @@
+"""Eligibility, and candidate channels behind one protocol."""

@@ -1,0 +1,1 @@
+"""What an item's content says, in one schema for every language."""

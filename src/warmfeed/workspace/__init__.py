@@ -1,0 +1,1 @@
+"""The verbs that Python and the CLI share."""

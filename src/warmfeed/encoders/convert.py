@@ -1,0 +1,80 @@
+"""Making a model ready to run, once for each user: a folder with model.onnx, tokenizer.json and recipe.json."""
+
+import json
+import os
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from warmfeed.encoders.recipe import read_json, read_recipe
+from warmfeed.encoders.sources import EXPORTS, WEIGHTS, Source, UnusableModelError, user_cache
+
+# Raise this with any change that alters the vectors: it names converted folders and keys cached vectors.
+FORMAT = 0
+
+
+def converted(source: Source) -> Path:
+    """The folder of the converted model. Once it exists, the source's files and the network are never needed."""
+    folder = user_cache() / "text" / f"{source.revision}-{FORMAT}"
+    if folder.is_dir():
+        return folder
+
+    from filelock import FileLock
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f"{folder.name}.lock")):
+        if folder.is_dir():
+            return folder
+        # Under the lock, a draft can only be what a killed process left.
+        draft = folder.with_name(f"{folder.name}.draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            _convert(source, draft)
+            for path in draft.iterdir():
+                with path.open("rb+") as file:
+                    os.fsync(file.fileno())
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder
+
+
+def _convert(source: Source, folder: Path) -> None:
+    from warmfeed.encoders.bert import is_bert, write_bert
+
+    # Small files come first, so that a model is refused before its weights are downloaded.
+    config = read_json(source, "config.json")
+    recipe = read_recipe(source, config)
+    tokenizer = source.fetch("tokenizer.json")
+    if tokenizer is None:
+        raise UnusableModelError("it has no tokenizer.json; save it again with sentence-transformers")
+    shutil.copyfile(tokenizer, folder / "tokenizer.json")
+    (folder / "recipe.json").write_text(json.dumps(asdict(recipe)))
+    if is_bert(config) and (weights := source.fetch(WEIGHTS)):
+        write_bert(config, weights, folder / "model.onnx")
+    else:
+        _copy_export(source, config, folder, f"no {WEIGHTS}" if is_bert(config) else None)
+
+
+def _copy_export(source: Source, config: dict[str, Any], folder: Path, lack: str | None) -> None:
+    """Take the ONNX file that the model ships, as it is: not every architecture survives int8."""
+    import onnx
+
+    for name in EXPORTS:
+        if export := source.fetch(name):
+            break
+    else:
+        lack = lack or f"an architecture ({config.get('model_type')}) that is not converted here"
+        raise UnusableModelError(
+            f"it has {lack}, and no {EXPORTS[0]}. Export one into a folder with sentence-transformers: "
+            'SentenceTransformer(MODEL, backend="onnx").save_pretrained(FOLDER)'
+        )
+    shutil.copyfile(export, folder / "model.onnx")
+    tensors = onnx.load(export, load_external_data=False).graph.initializer
+    for location in {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}:
+        data = source.fetch(name.replace("model.onnx", location)) if Path(location).name == location else None
+        if data is None:
+            raise UnusableModelError(f"{name} keeps weights in {location}, which is not beside it")
+        shutil.copyfile(data, folder / location)

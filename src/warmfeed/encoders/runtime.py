@@ -1,0 +1,78 @@
+"""Running a converted text model on ONNX Runtime."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer, Truncation
+
+from warmfeed.encoders.recipe import Recipe
+from warmfeed.encoders.sources import UnusableModelError
+
+_TOKENS_PER_BATCH = 256
+# No token is this long on average, and the tokenizer would otherwise read a whole book to keep its first page.
+_CHARACTERS_PER_TOKEN = 32
+_INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
+
+
+class TextModel:
+    """A loaded model. It changes no state as it runs, so threads may share it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._recipe = Recipe(**json.loads((folder / "recipe.json").read_bytes()))
+        tokenizer = Tokenizer.from_file(folder / "tokenizer.json")
+        tokenizer.padding = None
+        tokenizer.truncation = Truncation(max_length=self._recipe.max_tokens)
+        self._tokenizer = tokenizer.compile()
+
+        options = onnxruntime.SessionOptions()
+        # Whole batches run side by side instead, which scales better than splitting such small products.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+        self._inputs = {node.name: _INTEGERS[node.type] for node in self._session.get_inputs()}
+        outputs = [node.name for node in self._session.get_outputs()]
+        self._output = next((name for name in outputs if name in ("last_hidden_state", "token_embeddings")), None)
+        if self._output is None:
+            raise UnusableModelError("its ONNX file has no output named last_hidden_state or token_embeddings")
+
+    def encode(self, texts: Sequence[str], threads: int) -> np.ndarray:
+        """Unit vectors [texts, dim] of at least one text."""
+        recipe = self._recipe
+        prepared = [recipe.prompt + text.strip()[: recipe.max_tokens * _CHARACTERS_PER_TOKEN] for text in texts]
+        ids = [self._tokenizer.encode(text.lower() if recipe.lowercase else text).ids for text in prepared]
+        batches = list(_batches(ids))
+
+        def run(rows: list[int]) -> np.ndarray:
+            return self._run(np.array([ids[row] for row in rows]))
+
+        if min(threads, len(batches)) > 1:
+            with ThreadPoolExecutor(threads) as pool:
+                vectors = list(pool.map(run, batches))
+        else:
+            vectors = list(map(run, batches))
+        return np.concatenate(vectors)[np.argsort(np.concatenate(batches))]
+
+    def _run(self, ids: np.ndarray) -> np.ndarray:
+        known = {
+            "input_ids": ids,  # [batch, tokens]
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        feed = {name: known[name].astype(kind) for name, kind in self._inputs.items() if name in known}
+        return self._recipe.pool(self._session.run([self._output], feed)[0])
+
+
+def _batches(ids: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+    """Rows grouped by their exact length, so that nothing is spent on padding."""
+    by_length = defaultdict(list)
+    for row, tokens in enumerate(ids):
+        by_length[len(tokens)].append(row)
+    for length, rows in by_length.items():
+        size = max(1, _TOKENS_PER_BATCH // max(length, 1))
+        for start in range(0, len(rows), size):
+            yield rows[start : start + size]

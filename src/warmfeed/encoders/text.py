@@ -1,0 +1,134 @@
+"""The text encoder: a sentence-transformers model on ONNX Runtime in int8, behind a cache."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from warmfeed.data.errors import ModelError
+from warmfeed.encoders.convert import FORMAT, converted
+from warmfeed.encoders.sources import Source, UnusableModelError, open_source
+from warmfeed.store.cache import VectorCache
+
+if TYPE_CHECKING:
+    from warmfeed.encoders.runtime import TextModel
+
+# A few seconds of work: what a killed build loses, and how often progress is reported.
+_TEXTS_PER_STEP = 1024
+
+
+class TextEncoder:
+    """Turns texts into unit vectors. Making one costs nothing: the model loads when a text first misses the cache.
+
+    Args:
+        model: A name on the Hugging Face hub, or a folder.
+        cache: A folder in which to keep vectors, or None to keep none.
+        threads: How many cores one call may use; by default, all that the process has.
+        revision: An earlier encoder's `revision`, to get exactly its weights.
+    """
+
+    def __init__(
+        self, model: str, cache: Path | None = None, threads: int | None = None, revision: str | None = None
+    ) -> None:
+        self.model = model
+        self._cache_folder = cache
+        self._threads = threads
+        self._pinned = revision
+        self._lock = threading.RLock()
+        self._source: Source | None = None
+        self._loaded: TextModel | None = None
+
+    @property
+    def revision(self) -> str:
+        """What identifies the exact weights: the hub commit, or a hash of the folder's content."""
+        with self._lock, self._explained():
+            return self._open().revision
+
+    def encode(self, texts: Sequence[str], progress: Callable[[int, int], None] | None = None) -> np.ndarray:
+        """Float32 unit rows [texts, dim].
+
+        `progress(done, total)` counts distinct texts, cached ones included. No texts give an array of shape (0, 0),
+        since finding the width would mean loading the model.
+        """
+        rows: dict[bytes, int] = {}
+        order = [rows.setdefault(_content(text), len(rows)) for text in texts]
+        contents = list(rows)
+        vectors = np.empty((0, 0), np.float32)
+        for where, found in self._find(contents, progress) if contents else ():
+            if not vectors.size:
+                vectors = np.empty((len(contents), found.shape[-1]), np.float32)
+            vectors[where] = found
+        return vectors if len(contents) == len(order) else vectors[order]
+
+    def prune(self, keep: Iterable[str]) -> int:
+        """Drop every cached vector but this model's vectors of `keep`, and say how many went."""
+        if self._cache_folder is None or not self._cache_folder.is_dir():
+            return 0
+        return self._cache(self._cache_folder).prune(map(_content, keep))
+
+    def _find(
+        self, contents: list[bytes], progress: Callable[[int, int], None] | None
+    ) -> Iterator[tuple[int | np.ndarray, np.ndarray]]:
+        """Positions with their vectors: first those in the cache, then the rest as they are made."""
+        cache = self._cache(self._cache_folder) if self._cache_folder else None
+        held = np.zeros(len(contents), bool)
+        for row, vector in cache.get(contents) if cache else ():
+            held[row] = True
+            yield row, vector
+        # Texts of like length fill batches better, and the slowest coming first keeps a time estimate safe.
+        missing = np.array(sorted(np.flatnonzero(~held), key=lambda row: -len(contents[row])))
+        done = len(contents) - len(missing)
+        if progress:
+            progress(done, len(contents))
+        for start in range(0, len(missing), _TEXTS_PER_STEP):
+            step = missing[start : start + _TEXTS_PER_STEP]
+            batch = [contents[row] for row in step]
+            with self._explained():
+                vectors = self._load().encode([content.decode() for content in batch], self._threads or _cores())
+                if not np.isfinite(vectors).all():
+                    raise UnusableModelError("it gave vectors that are not finite")
+            if cache:
+                cache.put(batch, vectors)
+            yield step, vectors
+            if progress:
+                progress(done + start + len(step), len(contents))
+
+    def _cache(self, folder: Path) -> VectorCache:
+        return VectorCache(folder / "text.sqlite", f"{self.revision}-{FORMAT}")
+
+    def _open(self) -> Source:
+        self._source = self._source or open_source(self.model, self._pinned)
+        return self._source
+
+    def _load(self) -> "TextModel":
+        with self._lock:
+            if self._loaded is None:
+                from warmfeed.encoders.runtime import TextModel
+
+                self._loaded = TextModel(converted(self._open()))
+            return self._loaded
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Give one kind of error for whatever the hub client, the file formats and the runtime raise."""
+        try:
+            yield
+        except Exception as error:
+            cause = str(error) if isinstance(error, UnusableModelError) else f"{type(error).__name__}: {error}"
+            raise ModelError(
+                f"The text model {self.model!r} cannot be used: {cause.strip().rstrip('.')}. "
+                'Set text_model in warmfeed.toml to a hub name, a folder, or "" for no encoder.'
+            ) from error
+
+
+def _content(text: str) -> bytes:
+    # A lone surrogate, which JSON can carry, is no character and would stop the tokenizer.
+    return text.encode(errors="replace")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

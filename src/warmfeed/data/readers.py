@@ -1,0 +1,153 @@
+"""Reading any source into a checked table of canonical columns."""
+
+import os
+from datetime import UTC, datetime
+from functools import reduce
+from operator import and_
+from pathlib import Path
+
+import polars as pl
+
+from warmfeed.data import attributes
+from warmfeed.data.errors import InputError
+from warmfeed.data.headers import Headers
+from warmfeed.data.lists import parse_tags, parse_vectors
+from warmfeed.data.numbers import parse_numbers, parse_seconds
+from warmfeed.data.rejects import Faults
+from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, ID_COLUMNS, READ_SCHEMAS, REQUIRED, TIME, ReadKind
+from warmfeed.data.sources import Source, open_file, open_rows
+from warmfeed.data.table import ATTRIBUTE, IGNORED, ReadOptions, Table
+from warmfeed.data.times import parse_times
+from warmfeed.data.values import (
+    Fault,
+    Parsed,
+    as_text,
+    parse_event_names,
+    parse_flags,
+    parse_ids,
+    parse_media,
+    parse_text,
+)
+
+__all__ = ["ReadOptions", "Source", "Table", "read_table"]
+
+_DEFAULT_OPTIONS = ReadOptions()
+# Years, spreadsheet day numbers and counters all land before this when they are read as epoch seconds.
+_SUSPECT_TIMES = (datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 3, tzinfo=UTC))
+
+
+def read_table(kind: ReadKind, source: Source, options: ReadOptions = _DEFAULT_OPTIONS) -> Table:
+    """Read a file, a frame or a list of rows. A bad row refuses all of it, unless the options say to skip those."""
+    headers = Headers(kind, options.columns)
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        name, folder = str(path), path.parent.resolve()
+        sheet = open_file(path, headers, kind)
+    else:
+        name, folder = kind, Path.cwd()
+        sheet = open_rows(name, source)
+    schema = READ_SCHEMAS[kind]
+    faults = Faults(name, sheet)
+    if not sheet.cells:
+        return Table(kind, name, schema.to_frame(), (), rejects=faults.settle(options.skip_bad_rows)[1])
+
+    columns = headers.match(name, list(sheet.cells))
+    values: dict[str, pl.Series] = {}
+    further: dict[str, pl.Series] = {}
+    omitted: dict[str, pl.Series] = {}
+    for header, ours in columns.items():
+        cells = sheet.cells[header]
+        if ours == IGNORED:
+            continue
+        if ours == ATTRIBUTE:
+            further[header] = faults.note(header, parse_text(as_text(cells)))
+            if header in sheet.omitted:
+                omitted[header] = sheet.omitted[header]
+            continue
+        if schema[ours] != pl.List:
+            faults.refuse_nested(header)
+        column = faults.note(header, _parse(ours, schema[ours], cells, options, folder, f"{name}, column {header!r}"))
+        spellings = [other for other in columns if columns[other] == ours]
+        values[ours] = _combine(name, spellings, values[ours], column) if ours in values else column
+        if all(other in sheet.omitted for other in spellings):
+            omitted[ours] = reduce(and_, (sheet.omitted[other] for other in spellings))
+    if further:
+        values[ATTRIBUTES] = attributes.pack(further)
+
+    _require(kind, columns, values, faults)
+    kept, rejects = faults.settle(options.skip_bad_rows)
+    rows = _complete(kind, values, len(sheet.lines))
+    if kept is not None:
+        rows, omitted = rows.filter(kept), {key: mask.filter(kept) for key, mask in omitted.items()}
+    given = tuple(column for column in schema if column in values)
+    notes = (*sheet.notes, *headers.lookalikes(columns), *_doubts(kind, rows, given))
+    return Table(kind, name, rows, given, columns, rejects, tuple(f"{name}: {note}" for note in notes), omitted)
+
+
+def _parse(ours: str, dtype: pl.DataType, cells: pl.Series, options: ReadOptions, folder: Path, where: str) -> Parsed:
+    if cells.null_count() == len(cells):
+        return Parsed(pl.Series([], dtype=dtype).clear(len(cells)))
+    if dtype == TIME:
+        times, faults = parse_times(cells, options.date_order, where)
+        if ours != "timestamp" and not cells.dtype.is_temporal():
+            # An event log may count its time from zero, but an item that expired in 1970 is a mistake.
+            small = times.is_between(*_SUSPECT_TIMES) & as_text(cells).str.contains(r"^[0-9.]+$")
+            faults = (*faults, Fault(small, "is too small for epoch seconds; write a date, or leave it empty"))
+        return Parsed(times, faults)
+    if dtype == pl.Float64:
+        return parse_seconds(cells) if ours in ("duration", "watch_time") else parse_numbers(cells)
+    if dtype == pl.List:
+        return parse_vectors(cells) if ours == "vector" else parse_tags(cells)
+    text = as_text(cells)
+    if dtype == pl.Boolean:
+        return parse_flags(text)
+    if ours in ID_COLUMNS:
+        return parse_ids(text)
+    if ours in ("cover", "video"):
+        return parse_media(text, folder)
+    return parse_event_names(text) if ours == "event" else parse_text(text)
+
+
+def _combine(name: str, headers: list[str], first: pl.Series, second: pl.Series) -> pl.Series:
+    """JSON rows from several clients may spell one key in several ways, which is fine unless a row has both."""
+    if (first != second).any():
+        raise InputError(
+            f"{name}: {' and '.join(map(repr, headers))} are read as the same column, but their values differ. "
+            f"Leave one out with --column NAME={IGNORED}."
+        )
+    return first.zip_with(first.is_not_null(), second)
+
+
+def _require(kind: ReadKind, columns: dict[str, str], values: dict[str, pl.Series], faults: Faults) -> None:
+    for group in REQUIRED[kind]:
+        present = [values[ours] for ours in group if ours in values]
+        if all(column.has_nulls() for column in present):
+            header = next(header for header, ours in columns.items() if ours in group)
+            missing = reduce(and_, (column.is_null() for column in present))
+            faults.note_missing(header, Fault(missing, f"is empty, and every row needs {' or '.join(group)}"))
+
+
+def _complete(kind: ReadKind, values: dict[str, pl.Series], height: int) -> pl.DataFrame:
+    defaults = DEFAULTS.get(kind, {})
+    columns = []
+    for ours, dtype in READ_SCHEMAS[kind].items():
+        column = values[ours] if ours in values else pl.Series([None], dtype=dtype).new_from_index(0, height)
+        if ours == "event" and "query" in values and column.has_nulls():
+            # A row with a query and no item has nothing that could have been clicked.
+            no_item = values["item_id"].is_null() if "item_id" in values else True
+            column = column.set(column.is_null() & no_item, "search")
+        if ours in defaults and column.has_nulls():
+            column = column.fill_null(defaults[ours])
+        columns.append(column.alias(ours))
+    return pl.DataFrame(columns)
+
+
+def _doubts(kind: ReadKind, rows: pl.DataFrame, given: tuple[str, ...]) -> list[str]:
+    notes = []
+    key = {"items": "item_id", "users": "user_id", "events": "event_id"}.get(kind)
+    if key in given and (repeats := rows[key].count() - rows[key].drop_nulls().n_unique()):
+        winner = "first" if kind == "events" else "last"
+        notes.append(f"{repeats:,} of the rows repeat an earlier {key}; the {winner} one counts.")
+    if "timestamp" in given and rows["timestamp"].is_between(*_SUSPECT_TIMES).any():
+        notes.append("Some timestamps are small numbers, which as epoch seconds fall in January 1970.")
+    return notes

@@ -1,0 +1,88 @@
+"""The canonical columns of each input table, and the limits on their values."""
+
+from typing import Literal
+
+import polars as pl
+
+Kind = Literal["items", "events", "graph", "users"]
+ReadKind = Literal["items", "events", "graph", "users", "requests", "pairs"]
+
+TIME = pl.Datetime("us", "UTC")
+ATTRIBUTES = "attributes"
+
+SCHEMAS: dict[Kind, pl.Schema] = {
+    "items": pl.Schema(
+        {
+            "item_id": pl.String(),
+            "title": pl.String(),
+            "description": pl.String(),
+            "tags": pl.List(pl.String),
+            "category": pl.String(),
+            "domain": pl.String(),
+            "language": pl.String(),
+            "author": pl.String(),
+            "source": pl.String(),
+            "published_at": TIME,
+            "expires_at": TIME,
+            "duration": pl.Float64(),
+            "cover": pl.String(),
+            "video": pl.String(),
+            "vector": pl.List(pl.Float32),
+            "hidden": pl.Boolean(),
+            ATTRIBUTES: pl.String(),
+        }
+    ),
+    "events": pl.Schema(
+        {
+            "user_id": pl.String(),
+            "item_id": pl.String(),
+            "query": pl.String(),
+            "timestamp": TIME,
+            "event": pl.String(),
+            "value": pl.Float64(),
+            "rating": pl.Float64(),
+            "clicked": pl.Boolean(),
+            "watch_time": pl.Float64(),
+            "event_id": pl.String(),
+            "request_id": pl.String(),
+            "text": pl.String(),
+            ATTRIBUTES: pl.String(),
+        }
+    ),
+    "graph": pl.Schema({"head": pl.String(), "relation": pl.String(), "tail": pl.String()}),
+    "users": pl.Schema(
+        {"user_id": pl.String(), "language": pl.String(), "interests": pl.List(pl.String), ATTRIBUTES: pl.String()}
+    ),
+}
+
+READ_SCHEMAS: dict[ReadKind, pl.Schema] = {
+    **{kind: SCHEMAS[kind] for kind in SCHEMAS},
+    "requests": pl.Schema({"user_id": pl.String(), "domain": pl.String()}),
+    "pairs": pl.Schema({"user_id": pl.String(), "item_id": pl.String()}),
+}
+
+# A row needs a value in one column of each group.
+REQUIRED: dict[ReadKind, tuple[tuple[str, ...], ...]] = {
+    "items": (("item_id",),),
+    "events": (("user_id",), ("item_id", "query")),
+    "graph": (("head",), ("relation",), ("tail",)),
+    "users": (("user_id",),),
+    "requests": (("user_id",),),
+    "pairs": (("user_id",), ("item_id",)),
+}
+
+DEFAULTS: dict[ReadKind, dict[str, str | bool]] = {
+    "items": {"domain": "video", "hidden": False},
+    "events": {"event": "click"},
+}
+
+ID_COLUMNS = frozenset({"item_id", "user_id", "event_id", "request_id", "head", "relation", "tail"})
+
+# Ids are indexed, and a PostgreSQL index entry holds about 2,700 bytes.
+MAX_ID_BYTES = 2_000
+MAX_TEXT_BYTES = 1_000_000
+MAX_TAGS = 1_000
+MAX_TAG_BYTES = 1_000
+MAX_VECTOR_SIZE = 16_384
+MAX_COLUMNS = 2_000
+MAX_NESTING = 32

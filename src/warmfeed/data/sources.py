@@ -1,0 +1,103 @@
+"""Opening a file, a frame or a list of rows as a sheet of cells."""
+
+import codecs
+import gzip
+import os
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import polars as pl
+
+from warmfeed.data.delimited import read_delimited
+from warmfeed.data.errors import InputError
+from warmfeed.data.headers import Headers
+from warmfeed.data.records import read_json, read_json_lines, read_records
+from warmfeed.data.sheet import Sheet, by_header, row_numbers
+from warmfeed.data.spreadsheet import read_spreadsheet
+
+_FORMATS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
+
+
+class ArrowTable(Protocol):
+    """A pandas frame, an Arrow table or anything else that offers its columns the Arrow way."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Source = str | os.PathLike[str] | pl.DataFrame | ArrowTable | Sequence[Mapping[str, Any]]
+
+
+def file_format(path: Path) -> tuple[str, bool]:
+    """The format that a file's name states, and whether it is gzipped."""
+    zipped = path.suffix.lower() == ".gz"
+    form = _FORMATS.get((Path(path.stem) if zipped else path).suffix.lower())
+    if form is None or (zipped and form in ("parquet", "xlsx")):
+        raise InputError(
+            f"{path}: the name must end in .csv, .tsv, .jsonl or .json (each may have .gz after it), .parquet or .xlsx."
+        )
+    return form, zipped
+
+
+def open_file(path: Path, headers: Headers, kind: str) -> Sheet:
+    name = str(path)
+    if path.is_dir():
+        raise InputError(f"{name} is a folder; name a file in it.")
+    form, zipped = file_format(path)
+    try:
+        data = gzip.decompress(path.read_bytes()) if zipped else path.read_bytes()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    try:
+        if form == "parquet":
+            return _from_frame(name, pl.read_parquet(data))
+        if form == "xlsx":
+            return read_spreadsheet(name, data, headers, kind)
+        data = _utf8(name, data)
+        if form in ("csv", "tsv"):
+            return read_delimited(name, data, headers, "," if form == "csv" else "\t")
+        return read_json(name, data) if form == "json" else read_json_lines(name, data)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, OSError) as error:
+        raise InputError(f"{name} cannot be read as {form}: {str(error).splitlines()[0]}") from None
+
+
+def open_rows(name: str, source: Any) -> Sheet:
+    if isinstance(source, pl.DataFrame):
+        return _from_frame(name, source)
+    if hasattr(source, "reset_index"):
+        # A named pandas index is a column to its owner.
+        named = [level for level in source.index.names if level is not None and level not in source.columns]
+        source = source.reset_index(named) if named else source
+        try:
+            return _from_frame(name, pl.from_pandas(source))
+        except (ValueError, TypeError, OverflowError):
+            # Arrow cannot hold a column of mixed types.
+            return read_records(name, source.to_dict("records"))
+    if hasattr(source, "__arrow_c_stream__"):
+        return _from_frame(name, pl.DataFrame(source))
+    if isinstance(source, Sequence):
+        return read_records(name, source)
+    raise InputError(f"{name} must be a file, a data frame or a list of rows, not {type(source).__name__}.")
+
+
+def _from_frame(name: str, frame: pl.DataFrame) -> Sheet:
+    # pandas saves its row numbers in Parquet under this name.
+    frame = frame.drop("__index_level_0__", strict=False)
+    return Sheet(by_header(name, frame.columns, frame.get_columns()), row_numbers(frame.height), "row")
+
+
+def _utf8(name: str, data: bytes) -> bytes:
+    try:
+        return data.decode("utf-8-sig").encode()
+    except UnicodeDecodeError as error:
+        line = data.removeprefix(codecs.BOM_UTF8).count(b"\n", 0, error.start) + 1
+        raise InputError(f'{name}, line {line}: not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).') from None

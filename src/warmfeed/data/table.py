@@ -1,0 +1,42 @@
+"""What goes into a reader and what comes out of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+
+from warmfeed.data.schemas import ReadKind
+
+DateOrder = Literal["day-first", "month-first"]
+
+ATTRIBUTE = "attribute"
+IGNORED = "ignored"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Their header to our column, or to "ignored". One mapping serves tables of every kind."""
+    date_order: DateOrder | None = None
+    skip_bad_rows: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The checked rows of one source."""
+
+    kind: ReadKind
+    name: str
+    rows: pl.DataFrame
+    """Every canonical column, with defaults applied."""
+    given: tuple[str, ...]
+    """The canonical columns that the source had."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """How each header was read: our column, "attribute" or "ignored"."""
+    rejects: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """One row for each skipped row: line, column, cause and the original values."""
+    notes: tuple[str, ...] = ()
+    """Warnings for the user, about things that were read but may not be what was meant."""
+    omitted: Mapping[str, pl.Series] = field(default_factory=dict)
+    """For a column or attribute, the JSON rows that had no such key: those leave a stored value alone."""

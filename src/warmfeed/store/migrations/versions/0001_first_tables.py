@@ -1,0 +1,85 @@
+"""Items, events, users and triples."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "counters",
+        sa.Column("events", sa.BigInteger, nullable=False),
+        sa.Column("items", sa.BigInteger, nullable=False),
+        sa.Column("graph", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "items",
+        sa.Column("position", _SERIAL, primary_key=True, autoincrement=False),
+        sa.Column("item_id", sa.Text, nullable=False),
+        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("deleted", sa.Boolean, nullable=False),
+        sa.Column("title", sa.Text),
+        sa.Column("description", sa.Text),
+        sa.Column("tags", sa.Text),
+        sa.Column("category", sa.Text),
+        sa.Column("domain", sa.Text),
+        sa.Column("language", sa.Text),
+        sa.Column("author", sa.Text),
+        sa.Column("source", sa.Text),
+        sa.Column("published_at", sa.BigInteger),
+        sa.Column("expires_at", sa.BigInteger),
+        sa.Column("duration", sa.Double),
+        sa.Column("cover", sa.Text),
+        sa.Column("video", sa.Text),
+        sa.Column("vector", sa.LargeBinary),
+        sa.Column("hidden", sa.Boolean),
+        sa.Column("attributes", sa.Text),
+        sa.Index("items_by_id", "item_id", unique=True),
+        sa.Index("items_by_revision", "revision"),
+    )
+    op.create_table(
+        "events",
+        sa.Column("seq", _SERIAL, primary_key=True, autoincrement=False),
+        sa.Column("user_id", sa.Text, nullable=False),
+        sa.Column("content_key", sa.BigInteger),
+        sa.Column("item_id", sa.Text),
+        sa.Column("timestamp", sa.BigInteger),
+        sa.Column("event", sa.Text, nullable=False),
+        sa.Column("rating", sa.Double),
+        sa.Column("clicked", sa.Boolean),
+        sa.Column("watch_time", sa.Double),
+        sa.Column("value", sa.Double),
+        sa.Column("query", sa.Text),
+        sa.Column("event_id", sa.Text),
+        sa.Column("request_id", sa.Text),
+        sa.Column("text", sa.Text),
+        sa.Column("attributes", sa.Text),
+        sa.Index("events_by_user", "user_id", "content_key"),
+        sa.Index(
+            "events_by_id",
+            "event_id",
+            unique=True,
+            sqlite_where=sa.text("event_id IS NOT NULL"),
+            postgresql_where=sa.text("event_id IS NOT NULL"),
+        ),
+    )
+    op.create_table(
+        "users",
+        sa.Column("user_id", sa.Text, primary_key=True),
+        sa.Column("language", sa.Text),
+        sa.Column("interests", sa.Text),
+        sa.Column("attributes", sa.Text),
+    )
+    op.create_table(
+        "triples",
+        sa.Column("position", _SERIAL, primary_key=True, autoincrement=False),
+        sa.Column("head", sa.Text, nullable=False),
+        sa.Column("relation", sa.Text, nullable=False),
+        sa.Column("tail", sa.Text, nullable=False),
+        sa.Index("triples_by_head", "head"),
+    )
+    op.execute("INSERT INTO counters (events, items, graph) VALUES (0, 0, 0)")

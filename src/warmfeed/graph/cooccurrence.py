@@ -1,0 +1,42 @@
+"""Item-to-item links from who liked what, and in which order. `liked` is users x items, newest first."""
+
+import numpy as np
+
+from warmfeed.graph.rows import Array, Gate, Rows, top_products
+
+ITEMS_PER_USER = 200
+STEPS = 4
+STEP_DECAY = 0.6
+
+
+def neighbours(liked: Rows, items: int, k: int) -> Rows:
+    """Cosine of co-occurrence, damped for busy users and for items with few fans."""
+    liked = liked.head(ITEMS_PER_USER)
+    scale = (np.bincount(liked.columns, minlength=items) + 3.0) ** -0.5
+    liked = liked.weighted(scale[liked.columns] * liked.sizes.repeat(liked.sizes) ** -0.15)
+    return top_products(liked.transposed(items), liked, _not_itself(items), k)
+
+
+def transitions(liked: Rows, items: int, k: int, backward: float) -> Rows:
+    """What came up to `STEPS` after each item, and at weight `backward` what came before."""
+    from scipy.sparse import csr_array
+
+    places = liked.places
+    counts = csr_array((items, items), dtype=np.float32)
+    for step in range(1, STEPS + 1):
+        earlier = np.flatnonzero(places >= step)
+        weights = np.full(len(earlier), STEP_DECAY ** (step - 1), np.float32)
+        counts += csr_array((weights, (liked.columns[earlier], liked.columns[earlier - step])), counts.shape)
+    links = Rows.from_matrix((counts + backward * counts.T).tocsr())
+    fans: Array = np.bincount(liked.columns, minlength=items) + 3.0
+    links = links.weighted(links.values * fans[links.owners] ** -0.6 * fans[links.columns] ** -0.3)
+    return top_products(Rows.singles(np.arange(items)), links, _not_itself(items), k)
+
+
+def two_hops(links: Rows, k: int) -> Rows:
+    """Links of links, which reach items that no one user has put together."""
+    return top_products(links, links, _not_itself(links.height), k)
+
+
+def _not_itself(items: int) -> Gate:
+    return Gate.open(items, Rows.singles(np.arange(items)))

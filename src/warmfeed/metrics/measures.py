@@ -1,0 +1,45 @@
+"""How good lists and probabilities are."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MEASURES = ("recall@20", "hr@10", "ndcg@10")
+_IDEAL = np.concatenate([[1.0], np.cumsum(1 / np.log2(np.arange(2, 12)))])
+
+
+def list_measures(requests: NDArray[Any], ranks: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
+    """Each of `MEASURES` for each distinct request, in ascending order of request.
+
+    There is one entry for each relevant item: its request, and its rank from 1, infinite where it is not listed.
+    """
+    _, owner, relevant = np.unique(requests, return_inverse=True, return_counts=True)
+
+    def total(values: NDArray[Any]) -> NDArray[np.float64]:
+        return np.bincount(owner, values, len(relevant)).astype(np.float64)
+
+    return {
+        "recall@20": total(ranks <= 20) / relevant,
+        "hr@10": np.minimum(total(ranks <= 10), 1),
+        "ndcg@10": total((ranks <= 10) / np.log2(ranks + 1)) / _IDEAL[np.minimum(relevant, 10)],
+    }
+
+
+def interval(values: NDArray[np.float64]) -> tuple[float, float, float]:
+    """The mean of values in [0, 1], and its 95% interval.
+
+    This is Wilson's interval, at the number of coin tosses that would have the values' variance: it stays within
+    [0, 1], and is not empty when all values are equal.
+    """
+    mean, variance = float(values.mean()), float(values.var())
+    tosses = len(values) * (mean * (1 - mean) / variance if variance > 1e-12 else 1)
+    pull = 1.96**2 / tosses
+    centre, half = mean + pull / 2, np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+    return mean, min(max((centre - half) / (1 + pull), 0.0), mean), max(min((centre + half) / (1 + pull), 1.0), mean)
+
+
+def clearly_better(challenger: NDArray[np.float64], holder: NDArray[np.float64]) -> bool:
+    """Whether, request by request, the challenger leads by more than two standard errors."""
+    lead = challenger - holder
+    return len(lead) > 1 and bool(lead.mean() > 2 * lead.std(ddof=1) / np.sqrt(len(lead)))

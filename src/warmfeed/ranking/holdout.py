@@ -1,0 +1,147 @@
+"""Requests replayed from a window of the log, with what each user then liked as the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from warmfeed.graph.rows import Array, Gate, Rows
+from warmfeed.recall.batch import Batch, Interests
+from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.log import Log
+from warmfeed.recall.sources import Sources
+
+ANSWERS = 20
+CHUNK = 256
+WHOLE = 1 << 30
+SPARSE = 3
+SHORTEST_SHARE, SHORTEST_EVENTS = 0.05, 15_000  # a window is at least the smaller of these, in likes,
+LONGEST_SHARE, LONGEST_EVENTS = 0.15, 60_000  # and at most the smaller of these
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a model is trained on."""
+
+    catalog: Catalog
+    log: Log  # in time order
+    users: int
+    interests: dict[int, Interests]  # by user number
+
+    def sources(self, end: int | None = None) -> Sources:
+        """Channels that have learned from the events before `end`."""
+        return Sources.learn(self.catalog, self.log.pick(slice(end)).histories(self.users, self.catalog.size))
+
+    @cached_property
+    def debuts(self) -> Array:
+        """The position of each item's first event, or the length of the log."""
+        debuts = np.full(self.catalog.size, len(self.log.item))
+        np.minimum.at(debuts, self.log.item, np.arange(len(self.log.item)))
+        return debuts
+
+    @cached_property
+    def waiting(self) -> Array:
+        """The listed items that have had no event."""
+        return np.flatnonzero((self.debuts == len(self.log.item)) & self.catalog.listed)
+
+    def window_before(self, end: int) -> int:
+        """Where a window that ends at `end` starts.
+
+        The holdout should look like the time to come, so within bounds it reaches back until as many items have had
+        their first event in it as are now waiting for one.
+        """
+        likes = np.flatnonzero(self.log.weight[:end] > 0)
+        if len(likes) < 2:
+            return 0
+        latest = likes[-max(int(min(len(likes) * SHORTEST_SHARE, SHORTEST_EVENTS)), 1)]
+        earliest = likes[-max(int(min(len(likes) * LONGEST_SHARE, LONGEST_EVENTS)), 1)]
+        debuts = np.concatenate([[0], np.sort(self.debuts[self.debuts < end]), [end]])
+        return int(np.clip(debuts[max(len(debuts) - 1 - len(self.waiting), 0)], earliest, latest))
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Requests of one domain."""
+
+    users: Array
+    batch: Batch
+    gate: Gate
+    domain: str
+    liked: Rows  # the answers
+    passed: Rows  # shown in the window, and not liked
+
+
+class Holdout:
+    """The events [start, end) of the log as requests, each a user at a point in their own events."""
+
+    def __init__(self, evidence: Evidence, start: int, end: int, rng: np.random.Generator) -> None:
+        self.evidence, self.rng = evidence, rng
+        self.log = log = evidence.log.pick(slice(end))
+        self.order, self.bounds = log.by_user(evidence.users)
+        self.cuts = self.bounds[:-1] + np.bincount(log.user[:start], minlength=evidence.users)
+        self.users = np.unique(log.user[start:][log.weight[start:] > 0])
+        self.shown_users = np.unique(log.user[start:][log.weight[start:] <= 0])
+        # Items that came after the window would be wrong negatives. But if more are waiting now than had their debut
+        # in it, the catalogue holds items that nobody takes up, and the blender has to meet as many.
+        published, debuts = evidence.catalog.published, evidence.debuts
+        self.existing = (debuts < end) | (published <= log.time[-1])
+        undated = evidence.waiting[np.isnan(published[evidence.waiting])]
+        debutants = np.count_nonzero((debuts >= start) & (debuts < end) & np.isnan(published))
+        self.existing[rng.permutation(undated)[debutants:]] = True
+
+    def at_start(self, sources: Sources, users: Array) -> Iterator[Replay]:
+        """Each user as the window opens."""
+        return self._replay(sources, users, self.cuts[users], np.full(len(users), WHOLE))
+
+    def varied(self, sources: Sources, users: Array) -> Iterator[Replay]:
+        """Each user a few likes into the window, or with their history cut short, or both.
+
+        A log's newest events come mostly from its regulars, and a blender trained on them alone fails everyone else.
+        """
+        likes = np.flatnonzero(self.log.weight[self.order] > 0)
+        first, last = likes.searchsorted(self.cuts[users]), likes.searchsorted(self.bounds[users + 1])
+        earlier = first - likes.searchsorted(self.bounds[users])
+        reach = np.where(self.rng.random(len(users)) < 0.5, np.minimum(last - first, SPARSE + 1), last - first)
+        steps = np.where(reach > 1, 1 + self.rng.integers(0, np.maximum(reach - 1, 1)), 0)
+        short = (steps == 0) | (self.rng.random(len(users)) < 0.5)
+        limits = np.where(short, self.rng.integers(1, SPARSE + 1, len(users)), WHOLE)
+        stops = np.where(steps > 0, likes[first + steps - 1] + 1, self.cuts[users])
+        differs = (steps > 0) | (earlier > limits)
+        return self._replay(sources, users[differs], stops[differs], limits[differs])
+
+    def _replay(self, sources: Sources, users: Array, stops: Array, limits: Array) -> Iterator[Replay]:
+        catalog, declared = self.evidence.catalog, self.evidence.interests
+        for start in range(0, len(users), CHUNK):
+            chunk = slice(start, start + CHUNK)
+            some, stop = users[chunk], stops[chunk]
+            later = self.log.between(self.order, stop, self.bounds[some + 1], catalog.size).standing
+            for code in np.unique(catalog.domains.codes[later.columns]):
+                mine = later.where(catalog.domains.codes[later.columns] == code)
+                rows = mine.sizes.nonzero()[0]
+                batch = Batch.of(
+                    self.log.between(self.order, self.bounds[some[rows]], stop[rows], catalog.size),
+                    {row: declared[user] for row, user in enumerate(some[rows].tolist()) if user in declared},
+                    limits[chunk][rows],
+                )
+                mine = mine.take(rows)
+                mine = mine.where(mine.lookup(batch.seen) == 0)
+                liked = mine.where(mine.values > 0)
+                soonest = liked.places >= (liked.sizes - ANSWERS).repeat(liked.sizes)
+                passed = mine.where(mine.values <= 0)
+                yield Replay(
+                    users=some[rows],
+                    batch=batch,
+                    gate=Gate(self.existing & (catalog.domains.codes == code), batch.seen, sources.new),
+                    domain=catalog.domains.names[code],
+                    liked=liked.where(soonest),
+                    passed=passed.weighted(np.ones_like(passed.values)),
+                )
+
+
+def answer_ranks(lists: Rows, answers: Rows) -> Array:
+    """The rank from 1 of each answer in its row's list, infinite where it is not listed."""
+    ranks = answers.lookup(lists.weighted(lists.places + 1))
+    return np.where(ranks > 0, ranks, np.inf)

@@ -1,0 +1,69 @@
+"""What is known about the users of a batch of requests."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from warmfeed.graph.rows import Array, Rows
+from warmfeed.recall.log import Histories
+
+ANCHORS = 50
+DECAY = 0.8  # of an anchor's weight, for each step back
+DISLIKES = 20
+TURNED_DOWN = -0.5  # weights from here down are a judgement; those above are only lukewarm
+
+
+@dataclass(frozen=True)
+class Interests:
+    """What one user has declared."""
+
+    names: tuple[str, ...] = ()  # folded
+    words: tuple[tuple[str, ...], ...] = ()  # of each name
+    vectors: Array | None = None  # [names, dimensions], by the text encoder
+    language: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Every `Rows` is users x items, newest first."""
+
+    anchors: Rows  # the liked items that channels start from; the weights of a row sum to 1
+    disliked: Rows
+    seen: Rows  # all that the user has acted on
+    shown: Rows  # shown, and nothing more
+    length: Array  # [users], liked items in all
+    last_time: Array  # [users], of the newest anchor, or NaN
+    interests: dict[int, Interests] = field(default_factory=dict)  # by row, for the users who have declared any
+    borrowed: Rows | None = None  # the anchors' closest neighbours, which stand in for a longer history
+
+    @classmethod
+    def of(
+        cls, histories: Histories, interests: dict[int, Interests] | None = None, limit: Array | None = None
+    ) -> Batch:
+        """`limit` [users] cuts histories short, for training: the rest stays seen, and tells nothing."""
+        standing = histories.standing
+        liked = histories.liked if limit is None else histories.liked.head(limit)
+        anchors = liked.head(ANCHORS)
+        weights = DECAY**anchors.places * np.sqrt(anchors.values)
+        last_time = np.full(standing.height, np.nan)
+        last_time[liked.sizes > 0] = histories.time[standing.values > 0][histories.liked.bounds[:-1][liked.sizes > 0]]
+        return cls(
+            anchors=anchors.weighted(weights / anchors.sums(weights).repeat(anchors.sizes)),
+            disliked=standing.where(standing.values <= TURNED_DOWN).head(DISLIKES),
+            seen=standing.where(standing.values != 0),
+            shown=standing.where(standing.values == 0),
+            length=liked.sizes,
+            last_time=last_time,
+            interests=interests or {},
+        )
+
+    @classmethod
+    def around(cls, items: Array) -> Batch:
+        """A user for each item, who has liked that item alone."""
+        return cls.of(Histories(Rows.singles(items), np.full(len(items), np.nan)))
+
+    @property
+    def size(self) -> int:
+        return self.anchors.height

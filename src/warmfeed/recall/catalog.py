@@ -1,0 +1,151 @@
+"""The items that a model knows, numbered, with their content as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from warmfeed.graph.rows import Array
+from warmfeed.graph.terms import Terms
+
+DEFAULT_DOMAIN = "video"
+COLUMNS = pl.Schema(
+    {
+        "item_id": pl.String,
+        "listed": pl.Boolean,  # may be served: it is in the items table, and not hidden
+        "title": pl.String,
+        "domain": pl.String,
+        "language": pl.String,
+        "author": pl.String,
+        "source": pl.String,
+        "category": pl.String,
+        "tags": pl.List(pl.String),
+        "words": pl.List(pl.String),
+        "nodes": pl.List(pl.String),  # its neighbours in the imported graph
+        "published_at": pl.Datetime("us", "UTC"),
+        "expires_at": pl.Datetime("us", "UTC"),
+        "duration": pl.Float64,
+    }
+)
+SPACES = ("embedding", "vector")  # optional Array columns: the text encoder's output, and the user's own
+
+
+def folded(text: pl.Expr) -> pl.Expr:
+    """The form in which tags, categories and interests are compared."""
+    return text.str.normalize("NFKC").str.to_lowercase().str.strip_chars(" #").str.replace_all(r"\s*/\s*", "/")
+
+
+def _labelled(label: str, values: pl.Expr) -> pl.Expr:
+    return values.list.eval(label + ": " + pl.element()).fill_null([])
+
+
+def _one(column: str) -> pl.Expr:
+    return pl.concat_list(pl.col(column))
+
+
+_PATH = folded(pl.col("category"))
+# A term's name is what a reason shows, such as "tag: cooking".
+FIELDS = {
+    "words": pl.col("words"),
+    "tags": pl.concat_list(
+        _labelled("tag", pl.col("tags").list.eval(folded(pl.element()))),
+        _labelled("category", pl.concat_list(_PATH, _PATH.str.extract(r"^([^/]+)/"), _PATH.str.extract(r"^(.+)/"))),
+    ),
+    "authors": pl.concat_list(_labelled("author", _one("author")), _labelled("source", _one("source"))),
+    "graph": pl.col("nodes"),
+}
+
+
+class Catalog:
+    """Immutable. An item keeps its number through every update, so what was learned about it stays valid."""
+
+    def __init__(self, frame: pl.DataFrame, earlier: Catalog | None = None) -> None:
+        self.frame = frame
+        self.size = frame.height
+        self.terms: dict[str, Terms] = {
+            field: Terms.of(frame.select(lists).to_series(), earlier and earlier.terms[field])
+            for field, lists in FIELDS.items()
+        }
+        self.listed: Array = frame["listed"].to_numpy()
+        self.published = seconds(frame["published_at"])
+        self.expires = seconds(frame["expires_at"])
+        self.duration: Array = frame["duration"].to_numpy()
+        self.domains = Labels(frame["domain"])
+        self.languages = Labels(frame["language"].replace("und", None))
+        self.authors = Labels(frame["author"])
+
+    @classmethod
+    def of(cls, items: pl.DataFrame) -> Catalog:
+        """From understood items; columns that they lack are empty."""
+        return cls(_complete(items))
+
+    def updated(self, items: pl.DataFrame) -> Catalog:
+        """With `items` in place of those of the same id, and the others added."""
+        known = self.frame["item_id"]
+        order = pl.concat([known, items["item_id"]]).unique(maintain_order=True).to_frame()
+        kept = self.frame.filter(~known.is_in(items["item_id"].implode()))
+        rows = pl.concat([kept, _complete(items)], how="diagonal")
+        return Catalog(order.join(rows, on="item_id", maintain_order="left"), self)
+
+    @cached_property
+    def ids(self) -> Array:
+        return self.frame["item_id"].to_numpy()
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return dict(zip(self.ids, range(self.size), strict=True))
+
+    @cached_property
+    def names(self) -> Array:
+        """What a reason calls each item: its title on one line, shortened, or else its id."""
+        title = pl.col("title").str.replace_all(r"\s+", " ")
+        short = pl.when(title.str.len_chars() > 60).then(title.str.head(59) + "…").otherwise(title)
+        return self.frame.select(pl.coalesce("“" + short + "”", "item " + pl.col("item_id"))).to_series().to_numpy()
+
+    @cached_property
+    def main_domain(self) -> str:
+        """The domain of a request that names none."""
+        domains = self.frame.filter("listed")["domain"]
+        return DEFAULT_DOMAIN if domains.is_empty() or DEFAULT_DOMAIN in domains else str(domains.mode().sort()[0])
+
+    def find(self, ids: pl.Series | Sequence[str]) -> Array:
+        """Item numbers, with -1 for an unknown id."""
+        if isinstance(ids, pl.Series) and len(ids) > self.size:
+            return ids.replace_strict(self.frame["item_id"], np.arange(self.size), default=-1).to_numpy().astype("i4")
+        numbers = self.numbers
+        return np.array([numbers.get(id_, -1) for id_ in (ids.to_list() if isinstance(ids, pl.Series) else ids)], "i4")
+
+    def space(self, name: str) -> Array | None:
+        """The vectors [items, dimensions] of one of `SPACES`, zero for items that have none."""
+        if name not in self.frame.columns:
+            return None
+        column = self.frame[name]
+        return np.nan_to_num(column.to_numpy()) if column.has_nulls() else column.to_numpy()
+
+
+class Labels:
+    """A text column as small numbers, with -1 for none."""
+
+    def __init__(self, column: pl.Series) -> None:
+        self.names: list[str] = column.drop_nulls().unique().sort().to_list()
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.codes: Array = (column.rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy(writable=True)
+
+    def matching(self, name: str) -> Array:
+        return self.codes == self.numbers.get(name, -2)
+
+
+def seconds(times: pl.Series) -> Array:
+    """Epoch seconds, with NaN for none."""
+    return times.to_physical().to_numpy() / 1e6
+
+
+def _complete(items: pl.DataFrame) -> pl.DataFrame:
+    blank = {name: pl.lit(None, dtype) for name, dtype in COLUMNS.items() if name not in items.columns}
+    filled = items.with_columns(**blank).with_columns(
+        pl.col("domain").fill_null(DEFAULT_DOMAIN), pl.col("listed").fill_null(True)
+    )
+    return filled.select(*COLUMNS, *(name for name in SPACES if name in items.columns))

@@ -1,0 +1,128 @@
+"""Channels that match what items share with a user's anchors: words, tags, authors, graph nodes."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from warmfeed.graph.rows import Array, Gate, Rows, kernel, top_products
+from warmfeed.recall import likeness
+from warmfeed.recall.activity import Activity
+from warmfeed.recall.batch import Batch
+from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.channel import Corpus, Learned
+from warmfeed.recall.reasons import citing, closest_anchors
+
+PROFILE_TERMS = 40
+FAN_OUT = 200  # items that one term leads to, and as many new ones, so that a tag on everything costs little
+
+
+class SharedTerms:
+    """Learns nothing: the catalogue is its index, so a new item joins at once."""
+
+    name: ClassVar[str]
+    features: ClassVar[tuple[str, ...]] = (*likeness.POOLS, "borrowed")
+    weight: ClassVar[float] = 0.7
+    places: ClassVar[tuple[int, int]] = (10, 10)
+    live: ClassVar[bool] = False
+
+    @classmethod
+    def learn(cls, corpus: Corpus) -> Learned:
+        return {}
+
+    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
+        self.catalog = catalog
+        self.terms = terms = catalog.terms[self.name]
+        shared = terms.holders.sizes > 1
+        self.vectors = terms.vectors.where(shared[terms.vectors.columns])
+        # Among equal matches the livelier and the newer item comes first.
+        lively = 1 + 0.05 * np.log1p(activity.trend * catalog.size) + 0.05 / (1 + activity.ages(catalog) / 86400)
+        holders = terms.holders.weighted(terms.holders.values * (lively * catalog.listed)[terms.holders.columns])
+        gate = Gate(np.ones(catalog.size, bool), Rows.empty(terms.width), activity.new(catalog))
+        self.holders = capped(holders, gate)
+
+    @property
+    def idle(self) -> bool:
+        return not len(self.vectors.columns)
+
+    def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
+        everything = Gate.open(self.terms.width, Rows.empty(batch.size))
+        profiles = top_products(batch.anchors, self.vectors, everything, PROFILE_TERMS)
+        return top_products(profiles, self.holders, gate, k, k_new)
+
+    def measure(self, batch: Batch, candidates: Rows) -> Array:
+        pooled = self._pooled(batch.anchors, candidates)
+        pooled[-1] = 0 if batch.borrowed is None else self._pooled(batch.borrowed, candidates)[likeness.RECENT]
+        return pooled
+
+    def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
+        anchors = closest_anchors(batch.anchors, items, self._pooled(batch.anchors, items))
+        shared = _rarest_shared(anchors, items.columns, *self.vectors)
+        return self._worded(anchors, [self.terms.spelled[term] if term >= 0 else None for term in shared.tolist()])
+
+    def _worded(self, anchors: Array, terms: list[str | None]) -> Sequence[str | None]:
+        return terms
+
+    def _pooled(self, anchors: Rows, candidates: Rows) -> Array:
+        return likeness.by_terms(anchors, candidates, self.vectors, self.terms.width)
+
+
+class Tags(SharedTerms):
+    """Tags and categories."""
+
+    name: ClassVar[str] = "tags"
+    places: ClassVar[tuple[int, int]] = (10, 15)
+
+
+class Authors(SharedTerms):
+    """Authors and sources."""
+
+    name: ClassVar[str] = "authors"
+    weight: ClassVar[float] = 0.3
+
+
+class Graph(SharedTerms):
+    """Neighbours in the imported graph."""
+
+    name: ClassVar[str] = "graph"
+
+    def _worded(self, anchors: Array, terms: list[str | None]) -> Sequence[str | None]:
+        cited = citing(self.catalog, anchors, "you {} {}")
+        return [anchor and f"{anchor} → {node} → this" for anchor, node in zip(cited, terms, strict=True)]
+
+
+class Words(SharedTerms):
+    """TF-IDF over titles and descriptions."""
+
+    name: ClassVar[str] = "words"
+    weight: ClassVar[float] = 0.5
+    places: ClassVar[tuple[int, int]] = (15, 25)
+
+    def _worded(self, anchors: Array, terms: list[str | None]) -> Sequence[str | None]:
+        cited = citing(self.catalog, anchors, "because you {} {}")
+        return [anchor and f"{anchor}, which also says “{word}”" for anchor, word in zip(cited, terms, strict=True)]
+
+
+def capped(holders: Rows, gate: Gate) -> Rows:
+    """Terms x items, with the rows that are too long cut to their best."""
+    long = np.flatnonzero(holders.sizes > 2 * FAN_OUT)
+    best = top_products(Rows.singles(long), holders, gate, FAN_OUT, FAN_OUT)
+    width = len(gate.allowed)
+    keep = (holders.sizes <= 2 * FAN_OUT).repeat(holders.sizes)
+    keep[np.searchsorted(holders.owners * width + holders.columns, long[best.owners] * width + best.columns)] = True
+    return holders.where(keep)
+
+
+@kernel
+def _rarest_shared(anchors: Array, items: Array, bounds: Array, terms: Array, values: Array) -> Array:
+    found = np.full(len(items), -1, np.int32)
+    for pair in range(len(items)):
+        if anchors[pair] < 0:
+            continue
+        best = np.float32(0)
+        for mine in range(bounds[items[pair]], bounds[items[pair] + 1]):
+            if values[mine] > best:
+                for theirs in range(bounds[anchors[pair]], bounds[anchors[pair] + 1]):
+                    if terms[mine] == terms[theirs]:
+                        best, found[pair] = values[mine], terms[mine]
+    return found

@@ -1,0 +1,128 @@
+"""Channels that search a space of item vectors."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from warmfeed.graph.rows import Array, Gate, Rows, top_scores
+from warmfeed.graph.spaces import co_liked_axes, principal_axes, spectral_factors, unit
+from warmfeed.recall import likeness
+from warmfeed.recall.activity import Activity
+from warmfeed.recall.batch import Batch
+from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.channel import Corpus, Learned
+from warmfeed.recall.reasons import citing, closest_anchors
+
+SCORES_AT_ONCE = 1 << 20  # users are scanned a few at a time, so that memory never grows as users x items
+
+
+class Space:
+    """Cosine to the weighted mean of the anchors."""
+
+    features: ClassVar[tuple[str, ...]] = (*likeness.POOLS, "borrowed")
+    weight: ClassVar[float] = 1.0
+    places: ClassVar[tuple[int, int]] = (10, 15)
+    live: ClassVar[bool] = False
+    wording: ClassVar[str] = "close in content to what you {}: {}"
+
+    def __init__(self, vectors: Array, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.vectors = vectors  # float32 [items, dimensions], of unit length or zero
+
+    @property
+    def idle(self) -> bool:
+        return not self.vectors.shape[1]
+
+    def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
+        anchors = batch.anchors
+        users = anchors.sizes.nonzero()[0]
+        if not len(users):
+            return Rows.empty(batch.size)
+        profiles = np.add.reduceat(self.vectors[anchors.columns] * anchors.values[:, None], anchors.bounds[users])
+        step = max(SCORES_AT_ONCE // self.catalog.size, 8)
+        found = [
+            top_scores(
+                profiles[start : start + step] @ self.vectors.T,
+                gate._replace(barred=gate.barred.take(users[start : start + step])),
+                k,
+                k_new,
+            )
+            for start in range(0, len(users), step)
+        ]
+        return Rows.stack(found).scattered(users, batch.size)
+
+    def measure(self, batch: Batch, candidates: Rows) -> Array:
+        pooled = likeness.by_vectors(batch.anchors, candidates, self.vectors)
+        borrowed = batch.borrowed
+        pooled[-1] = 0 if borrowed is None else likeness.by_vectors(borrowed, candidates, self.vectors)[likeness.RECENT]
+        return pooled
+
+    def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
+        anchors = closest_anchors(batch.anchors, items, likeness.by_vectors(batch.anchors, items, self.vectors))
+        return citing(self.catalog, anchors, self.wording)
+
+
+class Projected(Space):
+    """Content vectors, centred and projected, so a new item joins at once. Learned: `centre` and `axes`."""
+
+    space: ClassVar[str] = "embedding"
+
+    @classmethod
+    def learn(cls, corpus: Corpus) -> Learned:
+        vectors = corpus.catalog.space(cls.space)
+        return {} if vectors is None else cls._axes(vectors, corpus)
+
+    @classmethod
+    def _axes(cls, vectors: Array, corpus: Corpus) -> Learned:
+        return principal_axes(vectors, 128)
+
+    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
+        vectors = catalog.space(self.space)
+        if vectors is None or not learned:
+            super().__init__(np.zeros((catalog.size, 0), np.float32), catalog)
+        else:
+            projected = vectors @ learned["axes"] - learned["centre"] @ learned["axes"]
+            super().__init__(unit(projected * vectors.any(axis=1, keepdims=True)), catalog)
+
+
+class Embedding(Projected):
+    """The text encoder's view of titles."""
+
+    name: ClassVar[str] = "embedding"
+
+
+class OwnVectors(Projected):
+    """The `vector` column of the items."""
+
+    name: ClassVar[str] = "vectors"
+    space: ClassVar[str] = "vector"
+
+
+class Taste(Projected):
+    """The text encoder's view, turned so that what is watched together lies together."""
+
+    name: ClassVar[str] = "taste"
+    weight: ClassVar[float] = 0.5
+    places: ClassVar[tuple[int, int]] = (10, 25)
+
+    @classmethod
+    def _axes(cls, vectors: Array, corpus: Corpus) -> Learned:
+        return co_liked_axes(vectors, corpus.together, 48)
+
+
+class Factors(Space):
+    """A smooth summary of who likes what, which links items that share no fan. Learned: `vectors`."""
+
+    name: ClassVar[str] = "factors"
+    weight: ClassVar[float] = 0.3
+    places: ClassVar[tuple[int, int]] = (10, 0)
+    wording: ClassVar[str] = "because you {} {}"
+
+    @classmethod
+    def learn(cls, corpus: Corpus) -> Learned:
+        return {"vectors": spectral_factors(corpus.together, 48)}
+
+    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
+        vectors = learned["vectors"]
+        super().__init__(np.pad(vectors, ((0, catalog.size - len(vectors)), (0, 0))), catalog)

@@ -1,0 +1,118 @@
+"""Events as arrays, and each user's standing with each item."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from warmfeed.data.feedback import rating_scale, weigh
+from warmfeed.data.settings import EventSettings
+from warmfeed.graph.rows import Array, Rows, kernel
+from warmfeed.recall.catalog import Catalog, seconds
+
+UNTIMED_SPAN = 70 * 86400.0  # a log with no times is spread evenly over this many seconds
+
+
+class Log(NamedTuple):
+    """Events that say something about an item, each user's in time order."""
+
+    user: Array  # int32 [events]
+    item: Array  # int32
+    time: Array  # float64, epoch seconds
+    weight: Array  # float32; 0 for a bare showing
+
+    def pick(self, events: slice | Array) -> Log:
+        return Log(self.user[events], self.item[events], self.time[events], self.weight[events])
+
+    def by_user(self, users: int) -> tuple[Array, Array]:
+        """The order that puts each user's events together, and the bounds [users + 1] of each user in it."""
+        grouped = Rows.singles(self.user).transposed(users)
+        return grouped.columns, grouped.bounds
+
+    def histories(self, users: int, items: int) -> Histories:
+        order, bounds = self.by_user(users)
+        return self.between(order, bounds[:-1], bounds[1:], items)
+
+    def between(self, order: Array, starts: Array, stops: Array, items: int) -> Histories:
+        """A history for each stretch `order[start:stop]` of one user's events."""
+        bounds, deciding = _deciding(self.item, self.weight, order, starts, stops, items)
+        return Histories(Rows(bounds, self.item[deciding], self.weight[deciding]), self.time[deciding])
+
+
+class Histories(NamedTuple):
+    """Each user's items, newest first, with the weight and time of the strongest event (the latest of equals)."""
+
+    standing: Rows
+    time: Array
+
+    @property
+    def liked(self) -> Rows:
+        return self.standing.where(self.standing.values > 0)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a build read its events. Later events are read the same way."""
+
+    scale: float  # the best rating
+    origin: float  # the time given to the last event that has none
+    last_untimed: int  # that event's seq
+    step: float  # seconds from one untimed event to the next
+    timed: bool
+
+    @classmethod
+    def of(cls, events: pl.DataFrame, catalog: Catalog, settings: EventSettings) -> Reading:
+        times = seconds(events["timestamp"])
+        untimed = events["seq"].to_numpy()[np.isnan(times)]
+        timed = len(untimed) < len(times)
+        origin = np.nanmin(times) if timed else np.fmax.reduce(catalog.published, initial=np.nan)
+        last, first = (int(untimed.max()), int(untimed.min())) if len(untimed) else (0, 0)
+        step = min(UNTIMED_SPAN / max(last - first, 1), 3600.0)
+        return cls(rating_scale(events, settings), float(np.fmin(origin, time.time())), last, step, timed)
+
+    def log(self, events: pl.DataFrame, users: Array, catalog: Catalog, settings: EventSettings) -> Log:
+        """`users` numbers each event's user. Events of no weight, or on no known item, are left out."""
+        items = catalog.find(events["item_id"])
+        weight, shown = weigh(events, catalog.duration[items], self.scale, settings)
+        times = seconds(events["timestamp"])
+        if events["timestamp"].has_nulls():
+            steps = events["seq"].to_numpy() - self.last_untimed
+            guessed = self.origin + self.step * (np.minimum(steps, 0) if self.timed else steps)
+            times = np.where(np.isnan(times), guessed, np.minimum(times, time.time()))
+        else:
+            times = np.minimum(times, time.time())  # one wrong clock must not make all else look old
+        return Log(users.astype(np.int32), items, times, weight).pick((items >= 0) & ((weight != 0) | shown))
+
+
+def number_users(user_ids: pl.Series) -> tuple[Array, pl.Series]:
+    """A number for each entry, and the id behind each number. The most recently active user is 0."""
+    names = user_ids.reverse().unique(maintain_order=True)
+    numbered = user_ids.to_frame().join(names.to_frame().with_row_index(), on=names.name, maintain_order="left")
+    return numbered["index"].to_numpy(), names
+
+
+@kernel
+def _deciding(item: Array, weight: Array, order: Array, starts: Array, stops: Array, items: int) -> tuple[Array, Array]:
+    total = 0
+    for row in range(len(starts)):
+        total += stops[row] - starts[row]
+    bounds, deciding = np.zeros(len(starts) + 1, np.int64), np.empty(total, np.int64)
+    strongest = np.full(items, -1, np.int32)
+    end = 0
+    for row in range(len(starts)):
+        for place in range(starts[row], stops[row]):
+            event = order[place]
+            rival = strongest[item[event]]
+            if rival < 0 or abs(weight[event]) >= abs(weight[rival]):
+                strongest[item[event]] = event
+        for place in range(stops[row] - 1, starts[row] - 1, -1):
+            event = order[place]
+            if strongest[item[event]] == event:
+                strongest[item[event]], deciding[end] = -1, event
+                end += 1
+        bounds[row + 1] = end
+    return bounds, deciding[:end]

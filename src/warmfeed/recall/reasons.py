@@ -1,0 +1,24 @@
+"""Reasons that point at something in the user's history."""
+
+import numpy as np
+
+from warmfeed.graph.rows import Array, Rows
+from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.likeness import ANCHOR, CLOSEST
+
+VERBS = {"video": "watched", "news": "read"}
+
+
+def closest_anchors(anchors: Rows, items: Rows, pooled: Array) -> Array:
+    """For each item the anchor that is most like it, or -1."""
+    found = np.full(len(items.columns), -1, np.int32)
+    alike = pooled[CLOSEST] > 0
+    found[alike] = anchors.columns[(anchors.bounds[items.owners] + pooled[ANCHOR].astype(np.int64))[alike]]
+    return found
+
+
+def citing(catalog: Catalog, anchors: Array, wording: str) -> list[str | None]:
+    """`wording` has places for a verb and a title, as in "because you {} {}"."""
+    verbs = [VERBS.get(domain, "chose") for domain in catalog.domains.names]
+    cited = zip(anchors.tolist(), catalog.domains.codes[anchors].tolist(), catalog.names[anchors], strict=True)
+    return [wording.format(verbs[domain], name) if anchor >= 0 else None for anchor, domain, name in cited]

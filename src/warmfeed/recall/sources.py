@@ -1,0 +1,107 @@
+"""All channels of one model, asked together."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from warmfeed.graph.rows import Array, Gate, Rows, kernel
+from warmfeed.recall.activity import Activity
+from warmfeed.recall.batch import Batch
+from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.channel import Channel, Corpus, Learned
+from warmfeed.recall.channels import CHANNELS
+from warmfeed.recall.log import Histories
+
+PAGE = 20  # the list length for which channels' places are set; a longer list gets more in proportion
+BORROWED = 10
+
+
+@dataclass(frozen=True)
+class Candidates:
+    batch: Batch
+    items: Rows  # users x items; the value is 1 where a channel proposed the item
+    ranks: dict[str, Array]  # by channel, float32 [candidates]: from 1, or infinite where it did not propose it
+
+
+@dataclass(frozen=True)
+class Sources:
+    catalog: Catalog
+    activity: Activity
+    learned: Mapping[str, Learned]
+    channels: Mapping[str, Channel]  # those that are not idle
+
+    @classmethod
+    def learn(cls, catalog: Catalog, histories: Histories) -> Sources:
+        corpus = Corpus(catalog, Activity.learn(histories, catalog.size), histories.liked)
+        return cls.bind(catalog, corpus.activity, {name: kind.learn(corpus) for name, kind in CHANNELS.items()})
+
+    @classmethod
+    def bind(cls, catalog: Catalog, activity: Activity, learned: Mapping[str, Learned]) -> Sources:
+        bound = {name: CHANNELS[name](learned[name], catalog, activity) for name in CHANNELS if name in learned}
+        return cls(catalog, activity, learned, {name: channel for name, channel in bound.items() if not channel.idle})
+
+    def updated(self, catalog: Catalog, later: Histories) -> Sources:
+        """With the items and events that have come since."""
+        activity = self.activity.plus(later, catalog.size)
+        if catalog is not self.catalog:
+            return self.bind(catalog, activity, self.learned)
+        channels = {
+            name: CHANNELS[name](self.learned[name], catalog, activity) if channel.live else channel
+            for name, channel in self.channels.items()
+        }
+        return Sources(catalog, activity, self.learned, channels)
+
+    def only(self, names: Collection[str]) -> Sources:
+        return replace(self, channels={name: channel for name, channel in self.channels.items() if name in names})
+
+    @cached_property
+    def new(self) -> Array:
+        return self.activity.new(self.catalog)
+
+    def gather(self, batch: Batch, gate: Gate, n: int = PAGE, given: Rows | None = None) -> Candidates:
+        """Every channel's candidates for lists of `n`, after any that are `given` (distinct in each row)."""
+        stretch = max(n / PAGE, 1) ** 0.8
+        proposed = {}
+        for name, channel in self.channels.items():
+            k, k_new = (round(places * stretch) for places in channel.places)
+            proposed[name] = channel.propose(batch, gate, max(k, n) if name == "trending" else k, k_new)
+        if "neighbours" in proposed:
+            near = proposed["neighbours"].head(BORROWED)
+            batch = replace(batch, borrowed=near.weighted(near.values / near.sums(near.values).repeat(near.sizes)))
+        items, ranks = merge([given or Rows.empty(batch.size), *proposed.values()], self.catalog.size)
+        offered = np.isfinite(ranks[1:]).any(axis=0)
+        return Candidates(batch, items.weighted(offered), dict(zip(proposed, ranks[1:], strict=True)))
+
+
+def merge(lists: list[Rows], width: int) -> tuple[Rows, Array]:
+    """Row by row, the union of the lists in order of first mention, and each list's rank [lists, entries] of each."""
+    offsets = np.cumsum([0, *(len(rows.columns) for rows in lists[:-1])])
+    starts = np.stack([rows.bounds for rows in lists]) + offsets[:, None]
+    bounds, items, ranks = _merge(starts, np.concatenate([rows.columns for rows in lists]), width)
+    return Rows(bounds, items, np.ones(len(items), np.float32)), ranks
+
+
+@kernel
+def _merge(starts: Array, columns: Array, width: int) -> tuple[Array, Array, Array]:
+    lists, height = starts.shape[0], starts.shape[1] - 1
+    bounds, items = np.zeros(height + 1, np.int64), np.empty(len(columns), np.int32)
+    slot, merged = np.zeros(width, np.int32), np.empty(len(columns), np.int32)  # a slot counts from 1
+    end = 0
+    for row in range(height):
+        for index in range(lists):
+            for entry in range(starts[index, row], starts[index, row + 1]):
+                if slot[columns[entry]] <= bounds[row]:
+                    items[end], slot[columns[entry]] = columns[entry], end + 1
+                    end += 1
+                merged[entry] = slot[columns[entry]] - 1
+        bounds[row + 1] = end
+    ranks = np.full((lists, end), np.inf, np.float32)
+    for index in range(lists):
+        for row in range(height):
+            for entry in range(starts[index, row], starts[index, row + 1]):
+                ranks[index, merged[entry]] = entry - starts[index, row] + 1
+    return bounds, items[:end], ranks

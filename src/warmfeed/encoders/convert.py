@@ -1,4 +1,4 @@
-"""Making a model ready to run, once for each user: a folder with model.onnx, tokenizer.json and recipe.json."""
+"""Making a model ready to run, once for each user: a folder with its graph, its tokenizer and its recipe."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from warmfeed.encoders.recipe import read_json, read_recipe
 from warmfeed.encoders.sources import EXPORTS, WEIGHTS, Source, UnusableModelError, user_cache
 
 # Raise this with any change that alters the vectors: it names converted folders and keys cached vectors.
-FORMAT = 0
+FORMAT = 1
 
 
 def converted(source: Source) -> Path:
@@ -43,6 +43,7 @@ def converted(source: Source) -> Path:
 
 def _convert(source: Source, folder: Path) -> None:
     from warmfeed.encoders.bert import is_bert, write_bert
+    from warmfeed.encoders.subwords import write_tokenizer
 
     # Small files come first, so that a model is refused before its weights are downloaded.
     config = read_json(source, "config.json")
@@ -50,7 +51,7 @@ def _convert(source: Source, folder: Path) -> None:
     tokenizer = source.fetch("tokenizer.json")
     if tokenizer is None:
         raise UnusableModelError("it has no tokenizer.json; save it again with sentence-transformers")
-    shutil.copyfile(tokenizer, folder / "tokenizer.json")
+    write_tokenizer(tokenizer, folder)
     (folder / "recipe.json").write_text(json.dumps(asdict(recipe)))
     if is_bert(config) and (weights := source.fetch(WEIGHTS)):
         write_bert(config, weights, folder / "model.onnx")

@@ -91,7 +91,7 @@ def _read_pooling(source: Source) -> dict[str, Any]:
     ]
     if kinds not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
         raise UnusableModelError(
-            f"its modules are {', '.join(kinds)}, and only Transformer, Pooling and an optional Normalize are implemented"
+            f"its modules are {', '.join(kinds)}; only Transformer, Pooling and an optional Normalize are implemented"
         )
     if modules[0].get("path"):
         raise UnusableModelError("its transformer is in a subfolder; save it again with sentence-transformers")

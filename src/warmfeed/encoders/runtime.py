@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from tokenizers import Tokenizer, Truncation
 
 from warmfeed.encoders.recipe import Recipe
 from warmfeed.encoders.sources import UnusableModelError
+from warmfeed.encoders.subwords import Subwords
 
-_TOKENS_PER_BATCH = 256
+_TOKENS_PER_BATCH = 512
 # No token is this long on average, and the tokenizer would otherwise read a whole book to keep its first page.
 _CHARACTERS_PER_TOKEN = 32
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
@@ -24,16 +24,19 @@ class TextModel:
 
     def __init__(self, folder: Path) -> None:
         self._recipe = Recipe(**json.loads((folder / "recipe.json").read_bytes()))
-        tokenizer = Tokenizer.from_file(folder / "tokenizer.json")
-        tokenizer.padding = None
-        tokenizer.truncation = Truncation(max_length=self._recipe.max_tokens)
-        self._tokenizer = tokenizer.compile()
+        self._subwords = Subwords(folder, self._recipe.max_tokens)
 
         options = onnxruntime.SessionOptions()
         # Whole batches run side by side instead, which scales better than splitting such small products.
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+        # On a CPU the fused SkipLayerNormalization takes nine times as long as the two nodes that it replaces.
+        self._session = onnxruntime.InferenceSession(
+            folder / "model.onnx",
+            options,
+            providers=["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],
+        )
         self._inputs = {node.name: _INTEGERS[node.type] for node in self._session.get_inputs()}
         outputs = [node.name for node in self._session.get_outputs()]
         self._output = next((name for name in outputs if name in ("last_hidden_state", "token_embeddings")), None)
@@ -44,7 +47,7 @@ class TextModel:
         """Unit vectors [texts, dim] of at least one text."""
         recipe = self._recipe
         prepared = [recipe.prompt + text.strip()[: recipe.max_tokens * _CHARACTERS_PER_TOKEN] for text in texts]
-        ids = [self._tokenizer.encode(text.lower() if recipe.lowercase else text).ids for text in prepared]
+        ids = self._subwords.encode([text.lower() for text in prepared] if recipe.lowercase else prepared)
         batches = list(_batches(ids))
 
         def run(rows: list[int]) -> np.ndarray:

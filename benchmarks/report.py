@@ -1,0 +1,96 @@
+"""Lay a results file out as Markdown tables."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+PEERS = {"trending": "Trending", "item-knn": "Item kNN", "ials": "iALS", "ease": "EASE", "sasrec": "SASRec"}
+SASREC_EPOCHS = 15
+SCORES = {
+    "Recall@20": "all/recall@20",
+    "HR@10": "all/hr@10",
+    "NDCG@10": "all/ndcg@10",
+    "Sparse users' R@20": "sparse_users/recall@20",
+    "Cold items' R@20": "cold_items/recall@20",
+    "Warm items' R@20": "warm_items/recall@20",
+}
+# A row's label, then where Warmfeed's figure is, the peer's name, and where the peer's figure is.
+SPEEDS = [
+    ("Quick build, s", "warmfeed/build/wall_s", "SASRec fit", "sasrec/fit_s"),
+    ("Quick build, peak MB", "warmfeed/build/peak_mb", "", ""),
+    ("One user, wall ms", "warmfeed/one_user/wall_ms", "SASRec", "sasrec/one_user/wall_ms"),
+    ("One user, CPU ms", "warmfeed/one_user/cpu_ms", "SASRec", "sasrec/one_user/cpu_ms"),
+    ("Plain feeds, users/s", "warmfeed/plain/users_per_s", "", ""),
+    ("Default feeds, users/s", "warmfeed/default/users_per_s", "", ""),
+    ("Import, rows/s", "import/rows_per_s", "", ""),
+    ("Swing, s", "swing/swing/fit_s", "BM25 fit", "swing/bm25/fit_s"),
+    (
+        "Encoding, titles/s",
+        "encoding/warmfeed_titles_per_second",
+        "sentence-transformers",
+        "encoding/peer_titles_per_second",
+    ),
+    ("Mean cosine to sentence-transformers", "encoding/mean_cosine", "", ""),
+]
+
+
+def report(results: dict[str, Any]) -> str:
+    blocks = [f"Measured on {results['machine']}."]
+    if seconds := _find(results, "help/wall_s"):
+        blocks.append(f"`warmfeed --help` takes {seconds:.2f} s.")
+    for name, task in sorted(results["tasks"].items()):
+        blocks += [f"## {name}", _accuracy(task), _kept(task), _speed(task), _absent(task)]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _accuracy(task: dict[str, Any]) -> str:
+    systems = {"Warmfeed, plain": "warmfeed/plain", "Warmfeed, default feed": "warmfeed/default"}
+    rows = [
+        [
+            name,
+            *(_number(_find(found, f"scores/{path}"), ".4f") for path in SCORES.values()),
+            _number(found.get("fit_s")),
+            found.get("setting", ""),
+        ]
+        for name, key in (systems | {name: key for key, name in PEERS.items()}).items()
+        if (found := _find(task, key)) and "scores" in found
+    ]
+    return _table(["System", *SCORES, "Fit, s", "Setting"], rows)
+
+
+def _kept(task: dict[str, Any]) -> str:
+    plain, default = (_find(task, f"warmfeed/{feed}/scores/all/ndcg@10") for feed in ("plain", "default"))
+    return f"The default feed keeps {default / plain:.1%} of the plain NDCG@10." if plain else ""
+
+
+def _speed(task: dict[str, Any]) -> str:
+    rows = []
+    for label, our_path, peer, their_path in SPEEDS:
+        ours, theirs = _find(task, our_path), _find(task, their_path)
+        if their_path == "sasrec/fit_s" and _find(task, "sasrec/epochs") != SASREC_EPOCHS:
+            theirs = None  # a trial run's fit time is not the one to beat
+        if ours or theirs:
+            ratio = f"{_number(ours / theirs)}x" if ours and theirs else ""
+            rows.append([label, _number(ours), f"{_number(theirs)} ({peer})" if theirs else "", ratio])
+    return _table(["Measure", "Warmfeed", "Peer", "Warmfeed / peer"], rows)
+
+
+def _absent(task: dict[str, Any]) -> str:
+    kinds = ("skipped", "failed")
+    return "\n".join(
+        f"- {name} {kind}: {found[kind]}" for name, found in task.items() for kind in kinds if kind in found
+    )
+
+
+def _find(tree: Any, path: str) -> Any:
+    for key in path.split("/"):
+        tree = (tree or {}).get(key)
+    return tree
+
+
+def _number(value: float | None, form: str = "") -> str:
+    return "" if value is None else format(value, form or (",.0f" if value >= 100 else ".3g"))
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+    return "\n".join(lines) if len(lines) > 2 else ""

@@ -1,4 +1,4 @@
-"""CSV and TSV. Arrow splits the cells, as it alone reports a ragged row and carries on."""
+"""CSV and TSV. Arrow splits the cells, because it can report a ragged row by number and carry on."""
 
 import csv
 import io
@@ -29,6 +29,8 @@ def read_delimited(name: str, data: bytes, headers: Headers, usual_separator: st
         raise InputError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
     body = data[sum(len(line.encode()) for line in islice(_text(data), header_end)) :]
     quoted = b'"' in body and _is_quoted(name, body, separator, header_end)
+    if quoted and f'{separator} "'.encode() in body:
+        body = _without_padding(body, separator)
     grid, broken = _split(body, separator, len(header), quoted)
 
     lines = row_numbers(grid.height, header_end + 1)
@@ -39,7 +41,7 @@ def read_delimited(name: str, data: bytes, headers: Headers, usual_separator: st
         grid = grid.select(pl.all().str.replace(_GUARDED, "${1}"))
     names = pl.Series(header, dtype=pl.String).str.replace(_GUARDED, "${1}").to_list()
     causes = dict(zip(lines.gather(list(broken)), broken.values(), strict=True))
-    return Sheet(by_header(name, names, grid.get_columns()), lines, broken=causes)
+    return Sheet(by_header(name, names, grid.get_columns()), lines, broken=causes, has_header_row=True)
 
 
 def _text(data: bytes) -> io.TextIOWrapper:
@@ -64,7 +66,7 @@ def _find_header(data: bytes, headers: Headers, usual_separator: str) -> tuple[s
 
 def _is_quoted(name: str, body: bytes, separator: str, lines_before: int) -> bool:
     """Check the quoting strictly, because Arrow lets an unclosed quote swallow the rows after it."""
-    reader = csv.reader(_text(body), delimiter=separator, strict=True)
+    reader = csv.reader(_text(body), delimiter=separator, strict=True, skipinitialspace=True)
     last_good = deque([0], maxlen=1)
     try:
         last_good.extend(reader.line_num for _ in reader)
@@ -77,6 +79,14 @@ def _is_quoted(name: str, body: bytes, separator: str, lines_before: int) -> boo
             'Put the whole value in quotes and double each quote inside it, as in "a ""big"" day".'
         ) from None
     return True
+
+
+def _without_padding(body: bytes, separator: str) -> bytes:
+    """Arrow sees a quote only at the very start of a cell, but people type `1, "a, b"`."""
+    tight = io.StringIO(newline="")
+    rows = csv.reader(_text(body), delimiter=separator, skipinitialspace=True)
+    csv.writer(tight, delimiter=separator).writerows(rows)
+    return tight.getvalue().encode()
 
 
 def _split(body: bytes, separator: str, width: int, quoted: bool) -> tuple[pl.DataFrame, dict[int, str]]:
@@ -111,10 +121,10 @@ def _split(body: bytes, separator: str, width: int, quoted: bool) -> tuple[pl.Da
     if not ragged:
         return grid, {}
 
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    rows = csv.reader(ragged.values(), delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
     broken: dict[int, str] = {}
     fitted = []
-    for position, cells in zip(ragged, csv.reader(ragged.values(), delimiter=separator, quoting=quoting), strict=True):
+    for position, cells in zip(ragged, rows, strict=True):
         if "".join(cells[width:]).strip():
             broken[position] = f"{len(cells)} values for {width} columns; put quotes round one that holds {separator!r}"
             cells[width - 1] = separator.join(cells[width - 1 :])

@@ -12,6 +12,9 @@ HEADER_SEARCH_ROWS = 50
 
 _TARGETS = {name for schema in READ_SCHEMAS.values() for name in schema} - {ATTRIBUTES} | {IGNORED}
 
+# The row numbers that pandas and R save in an unnamed first column would make one event differ from file to file.
+_ROW_NUMBERS = ("unnamed1", "unnamed:0")
+
 # Never mapped unasked, since a guess can be wrong; they only prompt a note.
 _LOOKALIKES = {
     "timestamp": r"ts|when|created|(?!watch|play|dwell|view|read|stay).*(time|date|timestamp|edat)(ms|s|utc)?|时间",
@@ -94,4 +97,4 @@ class Headers:
 
     def _target(self, header: str) -> str:
         folded = fold(header)
-        return self._mapped.get(folded) or self._own.get(folded, ATTRIBUTE)
+        return self._mapped.get(folded) or self._own.get(folded, IGNORED if folded in _ROW_NUMBERS else ATTRIBUTE)

@@ -52,7 +52,7 @@ def _seconds(pattern: str) -> pl.Expr:
 
 
 def _typed_numbers(text: pl.Series) -> tuple[pl.Series, tuple[Fault, ...]]:
-    text = text.str.replace("−", "-", literal=True)
+    text = text.str.normalize("NFKC").str.replace("−", "-", literal=True)
     text = text.str.replace_all(r"[\s'’]([0-9]{3})\b", "${1}")
     either = text.str.contains(_EITHER)
     comma = text.str.contains(_COMMA_DECIMAL) & ~either

@@ -14,7 +14,7 @@ from warmfeed.data.headers import Headers
 from warmfeed.data.lists import parse_tags, parse_vectors
 from warmfeed.data.numbers import parse_numbers, parse_seconds
 from warmfeed.data.rejects import Faults
-from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, ID_COLUMNS, READ_SCHEMAS, REQUIRED, TIME, ReadKind
+from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, ID_COLUMNS, READ_SCHEMAS, REQUIRED, TIME, ReadKind, nulls
 from warmfeed.data.sources import Source, open_file, open_rows
 from warmfeed.data.table import ATTRIBUTE, IGNORED, ReadOptions, Table
 from warmfeed.data.times import parse_times
@@ -32,6 +32,8 @@ from warmfeed.data.values import (
 __all__ = ["ReadOptions", "Source", "Table", "read_table"]
 
 _DEFAULT_OPTIONS = ReadOptions()
+_TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
+_NO_ROWS = "It has no rows."
 # Years, spreadsheet day numbers and counters all land before this when they are read as epoch seconds.
 _SUSPECT_TIMES = (datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 3, tzinfo=UTC))
 
@@ -49,7 +51,8 @@ def read_table(kind: ReadKind, source: Source, options: ReadOptions = _DEFAULT_O
     schema = READ_SCHEMAS[kind]
     faults = Faults(name, sheet)
     if not sheet.cells:
-        return Table(kind, name, schema.to_frame(), (), rejects=faults.settle(options.skip_bad_rows)[1])
+        _, rejects = faults.settle(options.skip_bad_rows)
+        return Table(kind, name, schema.to_frame(), (), rejects=rejects, notes=(f"{name}: {_NO_ROWS}",))
 
     columns = headers.match(name, list(sheet.cells))
     values: dict[str, pl.Series] = {}
@@ -86,7 +89,7 @@ def read_table(kind: ReadKind, source: Source, options: ReadOptions = _DEFAULT_O
 
 def _parse(ours: str, dtype: pl.DataType, cells: pl.Series, options: ReadOptions, folder: Path, where: str) -> Parsed:
     if cells.null_count() == len(cells):
-        return Parsed(pl.Series([], dtype=dtype).clear(len(cells)))
+        return Parsed(nulls(dtype, len(cells)))
     if dtype == TIME:
         times, faults = parse_times(cells, options.date_order, where)
         if ours != "timestamp" and not cells.dtype.is_temporal():
@@ -121,8 +124,10 @@ def _combine(name: str, headers: list[str], first: pl.Series, second: pl.Series)
 def _require(kind: ReadKind, columns: dict[str, str], values: dict[str, pl.Series], faults: Faults) -> None:
     for group in REQUIRED[kind]:
         present = [values[ours] for ours in group if ours in values]
+        header = next(header for header, ours in columns.items() if ours in group)
+        if group == REQUIRED[kind][0]:
+            faults.pass_over_repeated_headers(header)
         if all(column.has_nulls() for column in present):
-            header = next(header for header, ours in columns.items() if ours in group)
             missing = reduce(and_, (column.is_null() for column in present))
             faults.note_missing(header, Fault(missing, f"is empty, and every row needs {' or '.join(group)}"))
 
@@ -131,7 +136,7 @@ def _complete(kind: ReadKind, values: dict[str, pl.Series], height: int) -> pl.D
     defaults = DEFAULTS.get(kind, {})
     columns = []
     for ours, dtype in READ_SCHEMAS[kind].items():
-        column = values[ours] if ours in values else pl.Series([None], dtype=dtype).new_from_index(0, height)
+        column = values[ours] if ours in values else nulls(dtype, height)
         if ours == "event" and "query" in values and column.has_nulls():
             # A row with a query and no item has nothing that could have been clicked.
             no_item = values["item_id"].is_null() if "item_id" in values else True
@@ -143,11 +148,13 @@ def _complete(kind: ReadKind, values: dict[str, pl.Series], height: int) -> pl.D
 
 
 def _doubts(kind: ReadKind, rows: pl.DataFrame, given: tuple[str, ...]) -> list[str]:
-    notes = []
+    notes = [_NO_ROWS] if rows.is_empty() else []
     key = {"items": "item_id", "users": "user_id", "events": "event_id"}.get(kind)
     if key in given and (repeats := rows[key].count() - rows[key].drop_nulls().n_unique()):
         winner = "first" if kind == "events" else "last"
         notes.append(f"{repeats:,} of the rows repeat an earlier {key}; the {winner} one counts.")
+    if kind == "items" and rows.height and (last := rows["item_id"][-1]).lower().rstrip(":") in _TOTALS:
+        notes.append(f"The last row was read as an item with the id {last!r}, but it looks like a row of totals.")
     if "timestamp" in given and rows["timestamp"].is_between(*_SUSPECT_TIMES).any():
         notes.append("Some timestamps are small numbers, which as epoch seconds fall in January 1970.")
     return notes

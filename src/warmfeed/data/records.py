@@ -11,7 +11,8 @@ from typing import Any
 import polars as pl
 
 from warmfeed.data.errors import InputError
-from warmfeed.data.schemas import MAX_COLUMNS, MAX_NESTING
+from warmfeed.data.headers import Headers
+from warmfeed.data.schemas import MAX_COLUMNS, MAX_NESTING, nulls
 from warmfeed.data.sheet import UNNAMED, Sheet
 
 # From here up, a float no longer tells neighbouring whole numbers apart.
@@ -25,10 +26,10 @@ class _Unreadable(str):
     """Stands in for a row, and holds the cause."""
 
 
-def read_json(name: str, data: bytes) -> Sheet:
+def read_json(name: str, data: bytes, headers: Headers) -> Sheet:
     """Read a list of objects, which may be wrapped as in `{"items": [...]}`."""
     try:
-        document = json.loads(data) if data.strip() else []
+        document = json.loads(data)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data" and data.lstrip().startswith(b"{"):
             return read_json_lines(name, data)
@@ -36,9 +37,9 @@ def read_json(name: str, data: bytes) -> Sheet:
     except (RecursionError, ValueError):
         raise InputError(f"{name} holds JSON that is nested too deeply, or a number of thousands of digits.") from None
     if isinstance(document, dict):
-        lists = [value for value in document.values() if isinstance(value, list) and value]
-        wrapped = [value for value in lists if isinstance(value[0], dict)]
-        is_row = any(key.lower().endswith(("id", "head")) for key in document if key.lower() != "request_id")
+        lists = [value for value in document.values() if isinstance(value, list)]
+        wrapped = [value for value in lists if value and isinstance(value[0], dict)] or lists
+        is_row, _ = headers.likeness(document)
         document = wrapped[0] if len(wrapped) == 1 and not is_row else [document]
     if not isinstance(document, list):
         raise InputError(f"{name} must hold a list of objects, one for each row.")
@@ -147,7 +148,7 @@ def _gather(name: str, numbered: Iterator[tuple[int, Any]], unit: str) -> Sheet:
         start = len(all_lines)
         for key in keys:
             if key not in cells:
-                cells[key] = pl.Series([], dtype=pl.String).clear(start)
+                cells[key] = nulls(pl.String(), start)
                 omitted[key], nested[key] = list(range(start)), []
             values = [row.get(key) for row in rows]
             types = set(map(type, values))

@@ -1,7 +1,7 @@
 """Collecting the faults of a sheet's rows, to refuse the sheet or to set those rows aside."""
 
 from functools import reduce
-from operator import and_
+from operator import and_, or_
 
 import polars as pl
 
@@ -18,8 +18,8 @@ class Faults:
     def __init__(self, name: str, sheet: Sheet) -> None:
         self._name = name
         self._sheet = sheet
-        self._found: list[tuple[str | None, Fault]] = []
-        self._blank: pl.Series | None = None
+        self._found: list[tuple[str, Fault]] = []
+        self._passed_over: list[pl.Series] = []
 
     def note(self, header: str, parsed: Parsed) -> pl.Series:
         self._found += [(header, fault) for fault in parsed.faults if fault.rows.any()]
@@ -35,24 +35,34 @@ class Faults:
         """Note a missing required value, except in blank rows, which are simply passed over."""
         if not fault.rows.any():
             return
-        if self._blank is None:
-            at = fault.rows.arg_true()
-            blank = reduce(and_, (as_text(cells.gather(at)).is_null() for cells in self._sheet.cells.values()))
-            self._blank = fault.rows.clone().scatter(at, blank)
-        self.note(header, Parsed(fault.rows, (Fault(fault.rows & ~self._blank, fault.cause),)))
+        at = fault.rows.arg_true()
+        blank = reduce(and_, (as_text(cells.gather(at)).is_null() for cells in self._sheet.cells.values()))
+        self._passed_over.append(fault.rows.clone().scatter(at, blank))
+        self._found.append((header, fault))
+
+    def pass_over_repeated_headers(self, header: str) -> None:
+        """Files that were joined end to end have their header again in the middle."""
+        cells = self._sheet.cells
+        if self._sheet.has_header_row and len(cells) > 1 and (cells[header] == header).any():
+            repeats = reduce(and_, (as_text(column).eq_missing(name) for name, column in cells.items()))
+            self._passed_over.append(repeats)
 
     def settle(self, skip_bad_rows: bool) -> tuple[pl.Series | None, pl.DataFrame]:
         """Give the rows to keep (None for all) and the rejects, or raise if bad rows may not be skipped."""
         sheet = self._sheet
-        kept = None if self._blank is None else ~self._blank
-        if not self._found and not sheet.broken:
+        kept = ~reduce(or_, self._passed_over) if self._passed_over else None
+        found = [
+            (header, fault.rows if kept is None else fault.rows & kept, fault.cause) for header, fault in self._found
+        ]
+        found = [(header, rows, cause) for header, rows, cause in found if rows.any()]
+        if not found and not sheet.broken:
             return kept, pl.DataFrame(schema=_SCHEMA)
 
         broken = {"line": list(sheet.broken), "column": None, "cause": list(sheet.broken.values())}
         parts = [pl.DataFrame(broken, schema=_SCHEMA)] if sheet.broken else []
-        for header, fault in self._found:
-            lines = sheet.lines.filter(fault.rows).to_frame("line")
-            parts.append(lines.with_columns(column=pl.lit(header), cause=pl.lit(fault.cause)))
+        for header, rows, cause in found:
+            lines = sheet.lines.filter(rows).to_frame("line")
+            parts.append(lines.with_columns(column=pl.lit(header), cause=pl.lit(cause)))
         rejects = pl.concat(parts).unique("line", keep="first").sort("line")
         bad = sheet.lines.is_in(rejects["line"].implode())
         if not skip_bad_rows:

@@ -86,3 +86,7 @@ MAX_TAG_BYTES = 1_000
 MAX_VECTOR_SIZE = 16_384
 MAX_COLUMNS = 2_000
 MAX_NESTING = 32
+
+
+def nulls(dtype: pl.DataType, length: int) -> pl.Series:
+    return pl.Series([None], dtype=dtype).new_from_index(0, length)

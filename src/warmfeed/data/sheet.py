@@ -23,6 +23,7 @@ class Sheet:
     nested: Mapping[str, pl.Series] = field(default_factory=dict)
     """By header, the cells that were a list or an object before they were made text."""
     notes: tuple[str, ...] = ()
+    has_header_row: bool = False
 
 
 def by_header(name: str, headers: Sequence[str | None], columns: Sequence[pl.Series]) -> dict[str, pl.Series]:

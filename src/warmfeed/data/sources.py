@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -63,9 +64,12 @@ def open_file(path: Path, headers: Headers, kind: str) -> Sheet:
         if form == "xlsx":
             return read_spreadsheet(name, data, headers, kind)
         data = _utf8(name, data)
+        if form != "jsonl" and (not data or data.isspace()):
+            raise InputError(f"{name} is empty.")
         if form in ("csv", "tsv"):
             return read_delimited(name, data, headers, "," if form == "csv" else "\t")
-        return read_json(name, data) if form == "json" else read_json_lines(name, data)
+        is_document = form == "json" or re.match(rb"\s*\[\s*\{", data)
+        return read_json(name, data, headers) if is_document else read_json_lines(name, data)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, OSError) as error:
         raise InputError(f"{name} cannot be read as {form}: {str(error).splitlines()[0]}") from None
 

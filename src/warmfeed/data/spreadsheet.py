@@ -33,7 +33,7 @@ def read_spreadsheet(name: str, data: bytes, headers: Headers, kind: str) -> She
     unread = [other for other, (score, _) in found.items() if other != title and score[0]]
     notes = (f"Only the sheet {title!r} was read, not {', '.join(map(repr, unread))}.",) if unread else ()
     cells = by_header(name, grid.row(at), body.get_columns())
-    return Sheet(cells, row_numbers(body.height, at + 2), "row", notes=notes)
+    return Sheet(cells, row_numbers(body.height, at + 2), "row", notes=notes, has_header_row=True)
 
 
 def _load(book: Any, title: str, dtype: str, rows: int | None = None) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from warmfeed.data.errors import InputError
-from warmfeed.data.schemas import TIME
+from warmfeed.data.schemas import TIME, nulls
 from warmfeed.data.table import DateOrder
 from warmfeed.data.values import Fault, Parsed, as_text, evaluate, without_placeholders
 
@@ -21,7 +21,8 @@ _COMPACT = (
 _PARTS = (
     r"^(?<date>.+?)(?:(?:t|[\s,_]+)(?:at )?(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]+))?)? ?(?:(?<half>[ap])\.?m\.?)?"
-    r" ?(?:z|utc|gmt)? ?(?:(?<sign>[+-])(?<zone_hours>[01]?[0-9])(?::?(?<zone_minutes>[0-5][0-9]))?(?: utc| \(.*\))?)?)?$"
+    r" ?(?:z|utc|gmt)? ?(?:(?<sign>[+-])(?<zone_hours>[01]?[0-9])(?::?(?<zone_minutes>[0-5][0-9]))?"
+    r"(?: utc| \(.*\))?)?)?$"
 )
 _WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
 _MONTH = r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
@@ -48,12 +49,12 @@ def parse_times(cells: pl.Series, order: DateOrder | None, where: str) -> Parsed
 
 def _machine_times(text: pl.Series) -> pl.Series:
     """The forms that programs write, which are most of any long file and are quick to read."""
-    micros = pl.Series([], dtype=pl.Int64).clear(len(text))
+    micros = nulls(pl.Int64(), len(text))
     is_number = text.str.contains(_NUMBER)
     if is_number.any():
         micros = evaluate(text, pl.when(pl.lit(is_number) & ~pl.first().str.contains(_COMPACT)).then(_epoch()))
     for form in _ISO_FORMATS:
-        if micros.null_count() == text.null_count():
+        if micros.null_count() == text.null_count() or is_number.all():
             break
         read = text.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.epoch("us")
         # %Y also takes the day of 01-02-24 for a year.

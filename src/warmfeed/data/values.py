@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from warmfeed.data.records import EXACT_FLOATS, cell_text
-from warmfeed.data.schemas import MAX_ID_BYTES, MAX_TEXT_BYTES
+from warmfeed.data.schemas import MAX_ID_BYTES, MAX_TEXT_BYTES, nulls
 
 # How databases and spreadsheets spell "no value". Only numbers, times and flags read them so: `NA` is a good id.
 NO_VALUE = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "<na>", "\\n", "-", "–", "—"]
@@ -35,8 +35,12 @@ def as_text(cells: pl.Series, exact_below: float = EXACT_FLOATS) -> pl.Series:
     dtype = cells.dtype
     if dtype.is_float():
         return _float_text(cells, exact_below if dtype == pl.Float64 else 2.0**24)
-    if dtype.is_integer() or dtype in (pl.Boolean, pl.Null, pl.Date) or cells.null_count() == len(cells):
-        return cells.cast(pl.String) if not dtype.is_nested() else pl.Series([], dtype=pl.String).clear(len(cells))
+    if cells.null_count() == len(cells):
+        return nulls(pl.String(), len(cells))
+    if dtype.is_integer() or dtype in (pl.Boolean, pl.Date):
+        return cells.cast(pl.String)
+    if dtype == pl.Decimal:
+        return cells.cast(pl.String).str.replace(r"\.0+$", "")
     if isinstance(dtype, pl.Datetime):
         return cells.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if dtype.time_zone else ""))
     if dtype == pl.Duration:
@@ -45,8 +49,9 @@ def as_text(cells: pl.Series, exact_below: float = EXACT_FLOATS) -> pl.Series:
         cells = pl.Series(list(map(cell_text, cells.to_list())), dtype=pl.String)
     elif dtype != pl.String:
         cells = cells.cast(pl.String)
-    trimmed = pl.first().str.strip_chars()
-    return evaluate(cells, pl.when(trimmed != "").then(trimmed))
+    text = cells.str.strip_chars()
+    empty = text == ""
+    return text.set(empty, None) if empty.any() else text
 
 
 def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:

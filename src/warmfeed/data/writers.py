@@ -61,7 +61,7 @@ def _write(frame: pl.DataFrame, form: str, file: IO[bytes], target: Path) -> Non
     elif form == "jsonl":
         _flatten(frame, lists=False).write_ndjson(file)
     elif form == "json":
-        _flatten(frame, lists=False).write_json(file)
+        file.write(_flatten(frame, lists=False).write_json().encode())
     elif form == "xlsx":
         _write_xlsx(_flatten(frame, lists=True), file, target)
     else:

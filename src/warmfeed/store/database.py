@@ -121,6 +121,9 @@ class Store:
                 for chunk in frames.chunks(list(ids)):
                     found.update(connection.scalars(sa.select(key).where(key.in_(chunk)).distinct()))
                 upserts.delete(connection, key, list(ids))
+        if found:
+            with self._connection() as connection:
+                dialect.scrub(connection, self._wait_seconds)
         return len(found)
 
     def marks(self) -> Marks:

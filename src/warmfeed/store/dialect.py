@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-# SQLite's limit on bound values before 3.32 was 999; Python 3.11 builds all carry a later one, of 32,766.
+# SQLite binds at most 32,766 values to a statement, and PostgreSQL 65,535.
 MAX_PARAMETERS = 8_000
 
 
@@ -59,6 +59,17 @@ def begin(connection: sa.Connection, write: bool) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
     elif not write:
         connection.execution_options(isolation_level="REPEATABLE READ")
+
+
+def scrub(connection: sa.Connection, wait_seconds: float) -> None:
+    """Drop the older copies of deleted rows from the write-ahead log, unless a long read is using it."""
+    if connection.dialect.name != "sqlite":
+        return
+    connection.exec_driver_sql("PRAGMA busy_timeout = 200").close()
+    try:
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+    finally:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {int(wait_seconds * 1000)}").close()
 
 
 def placeholder(connection: sa.Connection) -> str:

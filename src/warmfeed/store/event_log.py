@@ -4,6 +4,7 @@ import polars as pl
 import polars_hash as plh
 import sqlalchemy as sa
 
+from warmfeed.data.schemas import nulls
 from warmfeed.store import dialect, frames
 from warmfeed.store.tables import events
 
@@ -25,7 +26,7 @@ _CONTENT = (
 _HASH_ROWS = 200_000
 _BULK_ROWS = 50_000
 # One lookup through an index costs about as much as reading this many keys in a scan.
-_LOOKUP_COST = 8
+_LOOKUP_COST = 4
 
 
 def append(connection: sa.Connection, rows: pl.DataFrame, last_seq: int) -> int:
@@ -53,7 +54,7 @@ def append(connection: sa.Connection, rows: pl.DataFrame, last_seq: int) -> int:
 def content_keys(rows: pl.DataFrame) -> pl.Series:
     """A hash of each event's content and of which repeat of that content it is; null where it has an event_id."""
     if not rows["event_id"].has_nulls():
-        return pl.Series("content_key", [], dtype=pl.Int64).clear(rows.height)
+        return nulls(pl.Int64(), rows.height).alias("content_key")
     hashes = pl.concat(_content_hashes(piece) for piece in rows.iter_slices(_HASH_ROWS)).to_frame("key")
     key = pl.col("key")
     hashes = hashes.select(pl.when(rows["event_id"].is_null()).then(key))

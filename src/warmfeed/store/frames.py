@@ -1,6 +1,7 @@
 """Moving frames in and out of SQL tables in bulk, past SQLAlchemy's handling of single rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -8,13 +9,13 @@ import polars as pl
 import sqlalchemy as sa
 
 from warmfeed.data.attributes import json_text
-from warmfeed.data.schemas import TIME
+from warmfeed.data.schemas import TIME, nulls
 from warmfeed.store import dialect
 
 T = TypeVar("T")
 Columns = Mapping[str, pl.DataType]
 
-_FETCH_ROWS = 20_000
+FETCH_ROWS = 4_000
 _ROWS_PER_STATEMENT = 250
 _BATCH_VALUES = 300_000
 _TAGS, _VECTOR = pl.List(pl.String), pl.List(pl.Float32)
@@ -25,7 +26,7 @@ def chunks(values: Sequence[T]) -> Iterator[Sequence[T]]:
     return (values[at : at + dialect.MAX_PARAMETERS] for at in range(0, len(values), dialect.MAX_PARAMETERS))
 
 
-def select(table: sa.Table, columns: Columns) -> sa.Select[Any]:
+def select(table: sa.Table, columns: Iterable[str]) -> sa.Select[Any]:
     return sa.select(*(table.c[name] for name in columns))
 
 
@@ -35,15 +36,24 @@ def fetch(connection: sa.Connection, query: sa.Executable, columns: Columns, **p
 
 
 def fetch_by_id(connection: sa.Connection, key: sa.Column[str], ids: Sequence[str], columns: Columns) -> pl.DataFrame:
-    query = select(key.table, columns).where(key.in_(sa.bindparam("ids", expanding=True)))
-    return concat([fetch(connection, query, columns, ids=chunk) for chunk in chunks(ids)], columns)
+    one, many = _by_id(key, tuple(columns))
+    if len(ids) == 1:
+        return fetch(connection, one, columns, id=ids[0])
+    return concat([fetch(connection, many, columns, ids=chunk) for chunk in chunks(ids)], columns)
+
+
+@cache
+def _by_id(key: sa.Column[str], names: tuple[str, ...]) -> tuple[sa.Executable, sa.Executable]:
+    """Building a statement costs more than running it, and these run for every request."""
+    query = select(key.table, names)
+    return query.where(key == sa.bindparam("id")), query.where(key.in_(sa.bindparam("ids", expanding=True)))
 
 
 def fetch_matching(connection: sa.Connection, table: sa.Table, keys: pl.DataFrame) -> pl.DataFrame:
     """Those rows of `keys` that the table holds, found through an index that starts with its columns."""
     names = ", ".join(f"stored.{name}" for name in keys.columns)
     equal = " AND ".join(f"stored.{name} = wanted.column{at}" for at, name in enumerate(keys.columns, start=1))
-    found = []
+    found: list[Sequence[Any]] = []
     for piece in keys.iter_slices(_ROWS_PER_STATEMENT):
         wanted = _values(connection, piece.width, piece.height)
         # CROSS JOIN keeps SQLite from scanning the stored table as the outer loop.
@@ -56,7 +66,7 @@ def fetch_matching(connection: sa.Connection, table: sa.Table, keys: pl.DataFram
 def concat(frames: Sequence[pl.DataFrame], columns: Columns) -> pl.DataFrame:
     if len(frames) == 1:
         return frames[0]
-    return pl.concat(frames) if frames else pl.DataFrame(schema=columns)
+    return pl.concat(frames, rechunk=True) if frames else pl.DataFrame(schema=columns)
 
 
 def insert(connection: sa.Connection, table: sa.Table, frame: pl.DataFrame) -> None:
@@ -82,15 +92,19 @@ def insert(connection: sa.Connection, table: sa.Table, frame: pl.DataFrame) -> N
 
 
 def to_frame(rows: Sequence[Sequence[Any]], columns: Columns) -> pl.DataFrame:
-    cells = zip(*rows, strict=True) if rows else [()] * len(columns)
-    return pl.DataFrame(
-        [_decode(name, dtype, values) for (name, dtype), values in zip(columns.items(), cells, strict=True)]
-    )
+    lists = [name for name, dtype in columns.items() if isinstance(dtype, pl.List)]
+    if not lists or not rows:
+        return pl.DataFrame(rows, schema=columns, orient="row")
+    packed = {name: pl.String() if columns[name] == _TAGS else pl.Binary() for name in lists}
+    frame = pl.DataFrame(rows, schema={**columns, **packed}, orient="row")
+    for name in lists:
+        frame.replace_column(frame.get_column_index(name), _decode(frame[name], columns[name]))
+    return frame
 
 
 def _drain(cursor: Any, columns: Columns) -> pl.DataFrame:
     frames = []
-    while rows := cursor.fetchmany(_FETCH_ROWS):
+    while rows := cursor.fetchmany(FETCH_ROWS):
         frames.append(to_frame(rows, columns))
     return concat(frames, columns)
 
@@ -111,15 +125,12 @@ def _encode(column: pl.Series) -> pl.Series:
     return column
 
 
-def _decode(name: str, dtype: pl.DataType, values: Sequence[Any]) -> pl.Series:
-    if values.count(None) == len(values):
-        return pl.Series(name, [], dtype=dtype).clear(len(values))
-    if dtype in (TIME, pl.Boolean):
-        return pl.Series(name, values, dtype=pl.Int64).cast(dtype)
+def _decode(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if not column.count():
+        return nulls(dtype, len(column)).alias(column.name)
     if dtype == _TAGS:
-        return pl.Series(name, values, dtype=pl.String).str.json_decode(dtype)
-    if dtype == _VECTOR:
-        import numpy as np
+        return column.str.json_decode(dtype)
+    import numpy as np
 
-        return pl.Series(name, [value and pl.Series(np.frombuffer(value, "<f4")) for value in values], dtype=dtype)
-    return pl.Series(name, values, dtype=dtype)
+    vectors = [packed and pl.Series(np.frombuffer(packed, "<f4")) for packed in column]
+    return pl.Series(column.name, vectors, dtype=dtype)

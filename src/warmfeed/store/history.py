@@ -1,6 +1,7 @@
 """Reading events in time order: rows with no time first, and ties in order of arrival."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
@@ -35,12 +36,12 @@ def between(connection: sa.Connection, after: int, upto: int, last: int | None) 
 
 def of_users(connection: sa.Connection, user_ids: Sequence[str], last: int) -> pl.DataFrame:
     """Users come in the order asked for."""
-    rows = []
+    rows: list[Sequence[Any]] = []
     pieces = []
     for user_id in dict.fromkeys(user_ids):
         with connection.execute(_OF_ONE_USER, {"user_id": user_id, "last": max(last, 0)}) as result:
             rows += reversed(result.cursor.fetchall())
-        if len(rows) > 20_000:
+        if len(rows) > frames.FETCH_ROWS:
             pieces.append(frames.to_frame(rows, EVENT_COLUMNS))
             rows = []
     return frames.concat([*pieces, frames.to_frame(rows, EVENT_COLUMNS)], EVENT_COLUMNS)

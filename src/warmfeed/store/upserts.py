@@ -21,10 +21,11 @@ def upsert_items(connection: sa.Connection, table: Table, revision: int) -> tupl
     if rows.is_empty():
         return 0, 0
     rows = rows.join(stored.select("item_id", "position"), on="item_id", how="left", maintain_order="left")
+    last = _last_position(connection, items)
     delete(connection, items.c.position, rows["position"].drop_nulls().to_list())
     position = pl.col("position")
     rows = rows.with_columns(
-        position.fill_null(position.is_null().cum_sum().cast(pl.Int64) + _last_position(connection, items)),
+        position.fill_null(position.is_null().cum_sum().cast(pl.Int64) + last),
         revision=pl.lit(revision, pl.Int64),
         deleted=False,
     )

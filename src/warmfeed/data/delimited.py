@@ -16,6 +16,7 @@ from warmfeed.data.sheet import Sheet, by_header, row_numbers
 _SEPARATORS = ",;\t|"
 _LINE_BREAK = r"\r\n|\r|\n"
 _BLOCK_BYTES = 1 << 24
+_TOO_LONG = "a row is longer than the limit of 16 MB, or has a quote that is never closed."
 # The writer puts an apostrophe before text that a spreadsheet would run.
 _GUARDED = r"^'('*[=+\-@\t\r])"
 
@@ -31,7 +32,12 @@ def read_delimited(name: str, data: bytes, headers: Headers, usual_separator: st
     quoted = b'"' in body and _is_quoted(name, body, separator, header_end)
     if quoted and f'{separator} "'.encode() in body:
         body = _without_padding(body, separator)
-    grid, broken = _split(body, separator, len(header), quoted)
+    try:
+        grid, broken = _split(body, separator, len(header), quoted)
+    except ValueError as error:
+        if "straddl" in str(error):
+            raise InputError(f"{name}: {_TOO_LONG}") from None
+        raise
 
     lines = row_numbers(grid.height, header_end + 1)
     if quoted:
@@ -70,7 +76,9 @@ def _is_quoted(name: str, body: bytes, separator: str, lines_before: int) -> boo
     last_good = deque([0], maxlen=1)
     try:
         last_good.extend(reader.line_num for _ in reader)
-    except csv.Error:
+    except csv.Error as error:
+        if "limit" in str(error):
+            raise InputError(f"{name}, line {lines_before + last_good[0] + 1}: {_TOO_LONG}") from None
         if separator == "\t":
             # Databases write TSV with no quoting at all, so a quote there is an ordinary character.
             return False

@@ -85,7 +85,7 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
-    return value.decode() if isinstance(value, bytes) else str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def _decode(line: str) -> Any:
@@ -123,7 +123,9 @@ def _column(key: Any, values: list[Any], lines: Sequence[int], broken: dict[int,
             text = _checked_text(value)
             texts.append(text and text.encode().decode())
         except (ValueError, TypeError) as error:
-            broken[line] = f"{key!r} is {'not valid Unicode' if isinstance(error, UnicodeError) else error}"
+            broken[line] = (
+                f"{key!r} cannot be read: {'not valid Unicode' if isinstance(error, UnicodeError) else error}"
+            )
             texts.append(None)
     return pl.Series(texts, dtype=pl.String)
 

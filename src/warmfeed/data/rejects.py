@@ -43,7 +43,7 @@ class Faults:
     def pass_over_repeated_headers(self, header: str) -> None:
         """Files that were joined end to end have their header again in the middle."""
         cells = self._sheet.cells
-        if self._sheet.has_header_row and len(cells) > 1 and (cells[header] == header).any():
+        if self._sheet.has_header_row and len(cells) > 1 and cells[header].str.ends_with(header).any():
             repeats = reduce(and_, (as_text(column).eq_missing(name) for name, column in cells.items()))
             self._passed_over.append(repeats)
 

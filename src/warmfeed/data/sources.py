@@ -96,6 +96,12 @@ def open_rows(name: str, source: Any) -> Sheet:
 def _from_frame(name: str, frame: pl.DataFrame) -> Sheet:
     # pandas saves its row numbers in Parquet under this name.
     frame = frame.drop("__index_level_0__", strict=False)
+    for column in frame:
+        if column.dtype == pl.Binary:
+            try:
+                frame = frame.with_columns(column.cast(pl.String))
+            except pl.exceptions.ComputeError:
+                raise InputError(f"{name}, column {column.name!r} holds raw bytes. Save it as text.") from None
     return Sheet(by_header(name, frame.columns, frame.get_columns()), row_numbers(frame.height), "row")
 
 

@@ -11,6 +11,8 @@ from warmfeed.data.schemas import MAX_ID_BYTES, MAX_TEXT_BYTES, nulls
 # How databases and spreadsheets spell "no value". Only numbers, times and flags read them so: `NA` is a good id.
 NO_VALUE = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "<na>", "\\n", "-", "–", "—"]
 
+# Unicode's white space, and the byte-order mark that joining files leaves in the middle of one.
+_PADDING = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "on", "是"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "off", "否"], False),
@@ -49,7 +51,7 @@ def as_text(cells: pl.Series, exact_below: float = EXACT_FLOATS) -> pl.Series:
         cells = pl.Series(list(map(cell_text, cells.to_list())), dtype=pl.String)
     elif dtype != pl.String:
         cells = cells.cast(pl.String)
-    text = cells.str.strip_chars()
+    text = cells.str.strip_chars(_PADDING)
     empty = text == ""
     return text.set(empty, None) if empty.any() else text
 

@@ -17,6 +17,8 @@ from warmfeed.data.sources import file_format
 # A spreadsheet runs a cell that starts so. Apostrophes that are there already count, so that reading can undo it.
 _FORMULA = r"^'*[=+\-@\t\r]"
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
+# xlsx spells a character as _x0041_, and XlsxWriter cannot protect such text where two of them overlap.
+_OVERLAPPING_ESCAPES = r"_x[0-9A-Fa-f]{4}(_x[0-9A-Fa-f]{4}|[\x01-\x08\x0b-\x1f])"
 _XLSX_ROWS = 1_048_575
 _XLSX_CHARACTERS = 32_767
 
@@ -102,6 +104,8 @@ def _write_xlsx(frame: pl.DataFrame, file: IO[bytes], target: Path) -> None:
                 f"{target}: a cell holds {_XLSX_CHARACTERS:,} characters, and {column.name!r} has a longer value. "
                 "Use .csv or .parquet."
             )
+        if column.dtype == pl.String and column.str.contains(_OVERLAPPING_ESCAPES).any():
+            raise InputError(f"{target}: {column.name!r} has text that a sheet would alter. Use .csv or .parquet.")
     with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)

@@ -63,7 +63,7 @@ def test_another_architecture_needs_an_onnx_file_and_then_uses_it(folder, edit):
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors", "1_Pooling/config.json"])
-@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes()[:20])])
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("{")], ids=["lost", "cut"])
 def test_a_missing_or_cut_file_gives_a_model_error_and_leaves_nothing_behind(folder, name, damage):
     damage(folder / name)
     with pytest.raises(ModelError, match="text_model"):

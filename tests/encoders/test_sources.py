@@ -31,7 +31,7 @@ def hub(folder, tmp_path, monkeypatch):
             found = repository == NAME and path.is_file()
             body = path.read_bytes() if found else b""
             self.send_response(200 if found else 404)
-            if not found:
+            if not found and not server.is_mirror:
                 self.send_header("X-Error-Code", "EntryNotFound" if repository == NAME else "RepoNotFound")
             self.send_header("X-Repo-Commit", server.commit)
             self.send_header("ETag", hashlib.sha256(body).hexdigest())
@@ -47,7 +47,7 @@ def hub(folder, tmp_path, monkeypatch):
         server.server_close()
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.requests, server.commit, server.stop = [], COMMIT, stop
+    server.requests, server.commit, server.stop, server.is_mirror = [], COMMIT, stop, False
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     address = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setattr(constants, "ENDPOINT", address)
@@ -74,6 +74,11 @@ def test_a_converted_model_stays_at_its_commit_and_needs_no_network(hub, tmp_pat
 def test_a_pinned_commit_is_the_only_one_asked_for(hub):
     TextEncoder(NAME, revision=COMMIT).encode(["pasta"])
     assert all(COMMIT in request for request in hub.requests if "/resolve/" in request)
+
+
+def test_a_mirrors_bare_404_means_that_an_optional_file_is_absent(hub):
+    hub.is_mirror = True
+    assert len(TextEncoder(NAME).encode(["pasta"])) == 1
 
 
 def test_the_hub_cache_alone_is_enough_offline(hub, tmp_path):

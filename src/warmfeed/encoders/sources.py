@@ -105,7 +105,6 @@ class HubSource:
 
     def fetch(self, name: str) -> Path | None:
         from huggingface_hub import hf_hub_download
-        from huggingface_hub.errors import RemoteEntryNotFoundError
 
         known = self._cached(name, self.revision)
         if known is not None:
@@ -119,9 +118,10 @@ class HubSource:
             raise
         try:
             return Path(hf_hub_download(self._name, name, revision=self.revision))
-        except RemoteEntryNotFoundError:
-            return None
         except Exception as error:
+            # A mirror's 404 lacks the header by which the client would tell a missing file from a failure.
+            if _status(error) == 404:
+                return None
             raise UnusableModelError(f"{name} could not be downloaded ({_cause(error)})") from error
 
     def _cached(self, name: str, revision: str) -> object:
@@ -146,9 +146,18 @@ class HubSource:
         return self._reached
 
 
+def _status(error: BaseException | None) -> int | None:
+    """The HTTP status behind an error, if there is one."""
+    while error is not None:
+        if (response := getattr(error, "response", None)) is not None:
+            return response.status_code
+        error = error.__cause__
+    return None
+
+
 def _cause(error: Exception) -> str:
     """One line in place of the hub client's paragraphs."""
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    status = _status(error)
     if status in (401, 403, 404):
         return f"HTTP {status}: the hub has no such model, revision or file, or wants a token in HF_TOKEN"
     first_line = next(iter(str(error).strip().splitlines()), "")

@@ -23,7 +23,7 @@ _NOT_LATIN = {code for codes in LANGUAGES.values() for code in codes} - {"sr"}
 _ENGLISH_NEEDS = (0.3, 0.5)
 _OTHERS_NEED = (0.9, 0.3)
 _LEAD_OVER_SECOND = 3
-_SHARE_OF_SCRIPT = 0.6
+_SHARE_OF_SCRIPT = 0.5
 
 # What spreadsheets and data frames put in an empty cell. Some are real codes: `nan` is Hokkien and `na` Nauruan.
 _BLANKS = {"", "na", "nan", "nil", "null", "none", "und", "mul", "zxx", "mis", "new"}

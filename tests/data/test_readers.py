@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -273,3 +274,29 @@ def test_any_csv_is_read_or_refused(tmp_path_factory, body):
     path.write_bytes(f"item_id,title\n{body}".encode())
     with suppress(InputError):
         assert not read_table("items", path, SKIP).rows["item_id"].has_nulls()
+
+
+def test_media_can_be_left_as_given():
+    given = ["./a.jpg", "..\\b.jpg", "/c.jpg", "https://example.com/d.jpg"]
+    rows = [{"item_id": at, "cover": path, "video": path} for at, path in enumerate(given)]
+    table = read_table("items", rows, ReadOptions(resolve_media=False))
+    assert table.rows["cover"].to_list() == table.rows["video"].to_list() == given
+
+
+@pytest.mark.parametrize("items", [[7.0, 8.0], [7, "8"]], ids=["typed", "mixed"])
+def test_a_pandas_frame_reads_like_its_rows(items):
+    times = pd.to_datetime(["2024-05-31 18:30:00+05:30", None])
+    columns = {"user_id": ["u", "v"], "item_id": items, "timestamp": times, "rating": [float("nan"), 4]}
+    frame = pd.DataFrame(columns).astype({"user_id": "category"}).set_index("user_id")
+    expected = [
+        {"user_id": "u", "item_id": "7", "timestamp": "2024-05-31T13:00:00Z"},
+        {"user_id": "v", "item_id": "8", "rating": 4},
+    ]
+    assert read_table("events", frame).rows.equals(read_table("events", expected).rows)
+
+
+def test_a_zone_that_is_a_bare_offset_is_read(tmp_path):
+    frame = pd.DataFrame({"item_id": ["a"], "published_at": pd.to_datetime(["2024-05-31 18:30:00+05:30"])})
+    frame.to_parquet(tmp_path / "items.parquet")
+    for source in (pa.table(frame), tmp_path / "items.parquet"):
+        assert read_table("items", source).rows["published_at"][0].isoformat() == "2024-05-31T13:00:00+00:00"

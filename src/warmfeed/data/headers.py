@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import ATTRIBUTES, ID_COLUMNS, MAX_COLUMNS, READ_SCHEMAS, REQUIRED, ReadKind
@@ -41,13 +42,18 @@ def fold(header: str) -> str:
     return re.sub(r"[\s_\-.\ufeff\u200b]+", "", unicodedata.normalize("NFKC", header)).casefold()
 
 
+@cache
+def _own_names(kind: ReadKind) -> dict[str, str]:
+    return {fold(name): name for name in READ_SCHEMAS[kind] if name != ATTRIBUTES}
+
+
 class Headers:
     """The names under which a table of one kind can hold its columns."""
 
     def __init__(self, kind: ReadKind, mapping: Mapping[str, str]) -> None:
         self._kind = kind
         self._schema = READ_SCHEMAS[kind]
-        self._own = {fold(name): name for name in self._schema if name != ATTRIBUTES}
+        self._own = _own_names(kind)
         self._mapped: dict[str, str] = {}
         for theirs, ours in mapping.items():
             target = next((name for name in _TARGETS if fold(name) == fold(ours)), None)

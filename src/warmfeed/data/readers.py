@@ -13,6 +13,7 @@ from warmfeed.data.errors import InputError
 from warmfeed.data.headers import Headers
 from warmfeed.data.lists import parse_tags, parse_vectors
 from warmfeed.data.numbers import parse_numbers, parse_seconds
+from warmfeed.data.plain import read_plain
 from warmfeed.data.rejects import Faults
 from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, ID_COLUMNS, READ_SCHEMAS, REQUIRED, TIME, ReadKind, nulls
 from warmfeed.data.sources import Source, open_file, open_rows
@@ -63,7 +64,7 @@ def read_table(kind: ReadKind, source: Source, options: ReadOptions = _DEFAULT_O
         if ours == IGNORED:
             continue
         if ours == ATTRIBUTE:
-            further[header] = faults.note(header, parse_text(as_text(cells)))
+            further[header] = faults.note(header, _parse(ATTRIBUTE, pl.String(), cells, options, folder, name))
             if header in sheet.omitted:
                 omitted[header] = sheet.omitted[header]
             continue
@@ -90,6 +91,8 @@ def read_table(kind: ReadKind, source: Source, options: ReadOptions = _DEFAULT_O
 def _parse(ours: str, dtype: pl.DataType, cells: pl.Series, options: ReadOptions, folder: Path, where: str) -> Parsed:
     if cells.null_count() == len(cells):
         return Parsed(nulls(dtype, len(cells)))
+    if (plain := read_plain(ours, dtype, cells)) is not None:
+        return Parsed(plain)
     if dtype == TIME:
         times, faults = parse_times(cells, options.date_order, where)
         if ours != "timestamp" and not cells.dtype.is_temporal():
@@ -106,7 +109,7 @@ def _parse(ours: str, dtype: pl.DataType, cells: pl.Series, options: ReadOptions
         return parse_flags(text)
     if ours in ID_COLUMNS:
         return parse_ids(text)
-    if ours in ("cover", "video"):
+    if ours in ("cover", "video") and options.resolve_media:
         return parse_media(text, folder)
     return parse_event_names(text) if ours == "event" else parse_text(text)
 
@@ -150,11 +153,13 @@ def _complete(kind: ReadKind, values: dict[str, pl.Series], height: int) -> pl.D
 def _doubts(kind: ReadKind, rows: pl.DataFrame, given: tuple[str, ...]) -> list[str]:
     notes = [_NO_ROWS] if rows.is_empty() else []
     key = {"items": "item_id", "users": "user_id", "events": "event_id"}.get(kind)
-    if key in given and (repeats := rows[key].count() - rows[key].drop_nulls().n_unique()):
+    if key in given and (repeats := rows[key].count() - rows[key].n_unique() + rows[key].has_nulls()):
         winner = "first" if kind == "events" else "last"
         notes.append(f"{repeats:,} of the rows repeat an earlier {key}; the {winner} one counts.")
     if kind == "items" and rows.height and (last := rows["item_id"][-1]).lower().rstrip(":") in _TOTALS:
         notes.append(f"The last row was read as an item with the id {last!r}, but it looks like a row of totals.")
-    if "timestamp" in given and rows["timestamp"].is_between(*_SUSPECT_TIMES).any():
+    earliest = rows["timestamp"].min() if "timestamp" in given else None
+    is_early = isinstance(earliest, datetime) and earliest <= _SUSPECT_TIMES[1]
+    if is_early and rows["timestamp"].is_between(*_SUSPECT_TIMES).any():
         notes.append("Some timestamps are small numbers, which as epoch seconds fall in January 1970.")
     return notes

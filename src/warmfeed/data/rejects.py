@@ -10,6 +10,7 @@ from warmfeed.data.sheet import Sheet
 from warmfeed.data.values import Fault, Parsed, as_text
 
 _SCHEMA = pl.Schema({"line": pl.Int64(), "column": pl.String(), "cause": pl.String()})
+_NO_REJECTS = _SCHEMA.to_frame()
 _ROWS_SHOWN = 5
 _CHARACTERS_SHOWN = 60
 
@@ -56,7 +57,7 @@ class Faults:
         ]
         found = [(header, rows, cause) for header, rows, cause in found if rows.any()]
         if not found and not sheet.broken:
-            return kept, pl.DataFrame(schema=_SCHEMA)
+            return kept, _NO_REJECTS.clone()
 
         broken = {"line": list(sheet.broken), "column": None, "cause": list(sheet.broken.values())}
         parts = [pl.DataFrame(broken, schema=_SCHEMA)] if sheet.broken else []

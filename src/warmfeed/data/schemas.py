@@ -1,5 +1,7 @@
 """The canonical columns of each input table, and the limits on their values."""
 
+from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Literal
 
 import polars as pl
@@ -87,6 +89,30 @@ MAX_VECTOR_SIZE = 16_384
 MAX_COLUMNS = 2_000
 MAX_NESTING = 32
 
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+def can_be_id(text: str) -> bool:
+    """Whether a database can index this text. What it cannot is no stored id, and is not worth looking for."""
+    try:
+        return "\x00" not in text and len(text.encode()) <= MAX_ID_BYTES
+    except UnicodeError:
+        return False
+
+
+def to_micros(time: datetime) -> int:
+    """Microseconds since 1970. A time with no zone is UTC."""
+    return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + micros * _MICROSECOND
+
 
 def nulls(dtype: pl.DataType, length: int) -> pl.Series:
-    return pl.Series([None], dtype=dtype).new_from_index(0, length)
+    return _one_null(dtype).new_from_index(0, length)
+
+
+@cache
+def _one_null(dtype: pl.DataType) -> pl.Series:
+    return pl.Series([None], dtype=dtype)

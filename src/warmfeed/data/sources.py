@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import os
 import re
 import zlib
@@ -60,7 +61,7 @@ def open_file(path: Path, headers: Headers, kind: str) -> Sheet:
         raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
     try:
         if form == "parquet":
-            return _from_frame(name, pl.read_parquet(data))
+            return _from_frame(name, _read_parquet(data))
         if form == "xlsx":
             return read_spreadsheet(name, data, headers, kind)
         data = _utf8(name, data)
@@ -83,14 +84,36 @@ def open_rows(name: str, source: Any) -> Sheet:
         source = source.reset_index(named) if named else source
         try:
             return _from_frame(name, pl.from_pandas(source))
-        except (ValueError, TypeError, OverflowError):
-            # Arrow cannot hold a column of mixed types.
+        except (ValueError, TypeError, OverflowError, pl.exceptions.ComputeError):
+            # Arrow cannot hold a column of mixed types, nor Polars a zone such as +05:30.
             return read_records(name, source.to_dict("records"))
     if hasattr(source, "__arrow_c_stream__"):
-        return _from_frame(name, pl.DataFrame(source))
+        return _from_frame(name, _from_arrow(source))
     if isinstance(source, Sequence):
         return read_records(name, source)
     raise InputError(f"{name} must be a file, a data frame or a list of rows, not {type(source).__name__}.")
+
+
+def _read_parquet(data: bytes) -> pl.DataFrame:
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(io.BytesIO(data))
+    return _from_arrow(file.read()) if any(map(_has_offset_zone, file.schema_arrow)) else pl.read_parquet(data)
+
+
+def _from_arrow(source: ArrowTable) -> pl.DataFrame:
+    import pyarrow as pa
+
+    table = pa.table(source)
+    for at, field in enumerate(table.schema):
+        if _has_offset_zone(field):
+            table = table.set_column(at, field.name, table[at].cast(pa.timestamp(field.type.unit, "UTC")))
+    return pl.DataFrame(table)
+
+
+def _has_offset_zone(field: Any) -> bool:
+    """Polars knows zones only by name, and fails on one such as +05:30."""
+    return (getattr(field.type, "tz", None) or "").startswith(("+", "-"))
 
 
 def _from_frame(name: str, frame: pl.DataFrame) -> Sheet:

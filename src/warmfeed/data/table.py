@@ -20,6 +20,8 @@ class ReadOptions:
     """Their header to our column, or to "ignored". One mapping serves tables of every kind."""
     date_order: DateOrder | None = None
     skip_bad_rows: bool = False
+    resolve_media: bool = True
+    """Whether a relative `cover` or `video` is joined to its file's folder, or for rows to the working directory."""
 
 
 @dataclass(frozen=True, eq=False)

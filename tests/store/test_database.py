@@ -1,4 +1,3 @@
-import sqlite3
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -6,32 +5,21 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from warmfeed.data.errors import BusyError, InputError
+from tests.store.rows import IMPOSSIBLE_IDS, NOON, add, event
+from warmfeed.data.errors import InputError
 from warmfeed.data.readers import read_table
+from warmfeed.data.schemas import SCHEMAS
 from warmfeed.store.database import ITEM_COLUMNS, Added, Marks, Store, Summary
 from warmfeed.store.event_log import content_keys
 from warmfeed.store.history import EVENT_COLUMNS
 
 IDS = ["007", "7", "NA", "1e3", "9007199254740993", "a/b", "视频 1"]
-NOON = 1_717_156_800
-
-
-@pytest.fixture
-def store(tmp_path):
-    with closing(Store(f"sqlite:///{tmp_path}/store.db")) as opened:
-        yield opened
-
-
-def add(store, kind, rows):
-    (added,) = store.add([read_table(kind, rows)])
-    return added.new, added.changed
-
-
-def event(item, user="u", **more):
-    return {"user_id": user, "item_id": item, **more}
+AWKWARD = ["\\.", "\\N", 'a,"b"\r\nc', "%s", "NULL", "\\x00", "视频 🙂"]
+# Each example makes its own database.
+EXAMPLES = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def test_an_empty_store_gives_typed_empty_frames(store):
@@ -128,10 +116,58 @@ def test_a_deleted_user_is_erased_and_no_seq_is_reused(store, tmp_path):
     add(store, "events", [event("a"), event("a", user="forget-me")])
     add(store, "users", [{"user_id": "forget-me", "language": "hi"}])
     assert store.delete_users(["forget-me", "unknown"]) == 1
+    assert store.delete_users(["forget-me"]) == 0
+    assert store.marks().erasures == 1
     assert store.users().is_empty()
-    assert not any(b"forget-me" in path.read_bytes() for path in tmp_path.glob("store.db*") if "shm" not in path.name)
+    assert not any(b"forget-me" in path.read_bytes() for path in tmp_path.glob("*.db*") if "shm" not in path.name)
     add(store, "events", [event("b")])
     assert store.events()["seq"].to_list() == [1, 3]
+
+
+def test_events_are_deleted_by_user_item_and_name(store):
+    add(store, "events", [event("a"), event("a"), event("a", event="like"), event("b"), event("a", "v")])
+    assert [store.delete_events("u", "a", name) for name in ("like", "like", None)] == [1, 0, 2]
+    assert store.events()["seq"].to_list() == [4, 5]
+    assert store.marks() == Marks(5, 0, 0, erasures=2)
+
+
+def test_items_are_found_by_id_unless_deleted(store):
+    add(store, "items", [{"item_id": item, "tags": ["x"], "hidden": item == "b"} for item in "abc"])
+    store.delete_items(["c"])
+    assert store.items_by_id(["b", "c", "unknown", "a", "b"])["item_id"].to_list() == ["b", "a"]
+    assert store.items_by_id([]).schema == store.items_by_id(["c"]).schema == SCHEMAS["items"]
+    assert (store.item("a")["tags"], store.item("c"), store.item("unknown")) == (["x"], None, None)
+
+
+def test_an_id_that_no_database_can_hold_matches_nothing(store):
+    for ids in (IMPOSSIBLE_IDS, *([one] for one in IMPOSSIBLE_IDS)):
+        assert store.users(ids).height == store.events_of(ids).height == store.items_by_id(ids).height == 0
+        assert store.delete_users(ids) == store.delete_items(ids) == store.delete_events(ids[0], "a") == 0
+
+
+@pytest.mark.parametrize("copies", [1, 10], ids=["few", "bulk"])
+def test_every_value_is_stored_exactly(store, copies):
+    numbers = [0.1 + 0.2, 5e-324, 1.7976931348623157e308, 1e22, 0, None, 3]
+    rows = [
+        {"item_id": at, "title": text, "tags": [text], "note": text, "duration": number}
+        | ({"vector": [0.1, -2], "published_at": NOON + 0.000001, "hidden": True} if number else {})
+        for at, (text, number) in enumerate(zip(AWKWARD * copies, numbers * copies, strict=True))
+    ]
+    items = read_table("items", rows)
+    users = read_table("users", [{"user_id": text + "x" * copy} for text in AWKWARD for copy in range(copies)])
+    store.add([items, users])
+    assert store.items().drop("revision", "deleted").equals(items.rows)
+    assert store.users().equals(users.rows.sort("user_id"))
+
+
+def test_vectors_keep_one_size_unless_all_are_replaced(store):
+    add(store, "items", [{"item_id": item, "vector": [1, 2]} for item in "ab"])
+    longer = {"item_id": "a", "vector": [1, 2, 3]}
+    for rows in ([longer], [longer | {"item_id": "c"}], [longer, {"item_id": "b", "title": "keeps its vector"}]):
+        with pytest.raises(InputError, match="have 3 numbers, but the stored ones have 2"):
+            add(store, "items", rows)
+    assert add(store, "items", [{"item_id": "c", "vector": [3, 4]}]) == (1, 0)
+    assert add(store, "items", [longer, longer | {"item_id": "b"}, {"item_id": "c", "vector": None}]) == (0, 3)
 
 
 def test_tables_are_added_together_or_not_at_all(store):
@@ -147,17 +183,8 @@ def test_summary_counts(store):
     assert store.summary() == Summary(0, 3, 2, 0, 0, {"click": 2, "like": 1}, first, last)
 
 
-def test_a_locked_store_is_busy_for_writers_but_not_for_readers(store, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "store.db", isolation_level=None)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        with closing(Store(f"sqlite:///{tmp_path}/store.db", wait_seconds=0.05)) as impatient:
-            assert impatient.events().is_empty()
-            with pytest.raises(BusyError):
-                add(impatient, "events", [event("a")])
-
-
-def test_concurrent_writers_lose_and_double_nothing(store, tmp_path):
-    with closing(Store(f"sqlite:///{tmp_path}/store.db")) as second, ThreadPoolExecutor(6) as pool:
+def test_concurrent_writers_lose_and_double_nothing(store, database_url):
+    with closing(Store(database_url)) as second, ThreadPoolExecutor(6) as pool:
 
         def write(job):
             new, _ = add((store, second)[job % 2], "events", [event(job // 2), event("shared")])
@@ -169,11 +196,11 @@ def test_concurrent_writers_lose_and_double_nothing(store, tmp_path):
     assert sorted(store.events()["seq"]) == list(range(1, 22))
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(EXAMPLES, max_examples=25)
 @given(st.lists(st.lists(st.tuples(st.sampled_from("uv"), st.sampled_from("ab")), max_size=8), max_size=4))
-def test_each_event_is_stored_as_often_as_any_one_file_has_it(tmp_path_factory, files):
+def test_each_event_is_stored_as_often_as_any_one_file_has_it(new_database_url, files):
     expected = Counter()
-    with closing(Store(f"sqlite:///{tmp_path_factory.mktemp('log')}/store.db")) as store:
+    with closing(Store(new_database_url())) as store:
         for rows in files:
             add(store, "events", [event(item, user) for user, item in rows])
             expected |= Counter(rows)
@@ -187,14 +214,14 @@ PATCH = st.fixed_dictionaries(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(EXAMPLES, max_examples=40)
 @given(st.lists(st.lists(PATCH, max_size=4), max_size=4))
-def test_upserts_act_like_updates_to_a_dict(tmp_path_factory, batches):
+def test_upserts_act_like_updates_to_a_dict(new_database_url, batches):
     def filled(rows):
         return [{name: value for name, value in row.items() if value in ("a", "b", "x", "y")} for row in rows]
 
     expected = {}
-    with closing(Store(f"sqlite:///{tmp_path_factory.mktemp('items')}/store.db")) as store:
+    with closing(Store(new_database_url())) as store:
         for rows in batches:
             before, mark = filled(expected.values()), store.marks().items
             add(store, "items", rows)

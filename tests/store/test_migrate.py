@@ -2,7 +2,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 import sqlalchemy as sa
@@ -11,7 +11,9 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from warmfeed.data.errors import WorkspaceError
+from warmfeed.store import migrate
 from warmfeed.store.database import Store
+from warmfeed.store.dialect import is_embedded, parse_url
 from warmfeed.store.migrate import alembic_config
 from warmfeed.store.tables import REVISION, metadata
 
@@ -22,11 +24,11 @@ def path(tmp_path):
     return tmp_path / "store.db"
 
 
-def test_migrations_make_the_defined_tables(path):
-    with sa.create_engine(f"sqlite:///{path}", poolclass=sa.NullPool).connect() as connection:
+def test_migrations_make_the_defined_tables(store, database_url):
+    with sa.create_engine(parse_url(database_url), poolclass=sa.NullPool).connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
         assert ScriptDirectory.from_config(alembic_config(connection)).get_current_head() == REVISION
-        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+        assert not is_embedded(connection) or connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
 
 
 def test_opening_a_current_store_does_not_import_alembic(path):
@@ -51,8 +53,9 @@ def test_a_file_that_is_no_database_is_refused(tmp_path):
         Store(f"sqlite:///{tmp_path}/store.db")
 
 
-def test_a_new_store_can_be_opened_by_many_at_once(tmp_path):
+def test_a_new_store_can_be_opened_by_many_at_once(database_url, monkeypatch):
+    monkeypatch.setattr(migrate, "_ONE_AT_A_TIME", nullcontext())  # as between processes, which share no such lock
     with ThreadPoolExecutor(4) as pool:
-        for store in list(pool.map(Store, [f"sqlite:///{tmp_path}/store.db"] * 4)):
+        for store in list(pool.map(Store, [database_url] * 4)):
             assert store.marks().events == 0
             store.close()

@@ -4,7 +4,7 @@ import polars as pl
 import polars_hash as plh
 import sqlalchemy as sa
 
-from warmfeed.data.schemas import nulls
+from warmfeed.data.schemas import can_be_id, nulls
 from warmfeed.store import dialect, frames
 from warmfeed.store.tables import events
 
@@ -33,22 +33,33 @@ def append(connection: sa.Connection, rows: pl.DataFrame, last_seq: int) -> int:
     """Store the events that are new, numbered on from `last_seq`, and say how many they were."""
     if rows.is_empty():
         return 0
-    rows = rows.with_columns(content_keys(rows))
-    if rows["event_id"].count():
-        rows = rows.filter(pl.col("event_id").is_null() | pl.col("event_id").is_first_distinct())
+    rows = rows.hstack([content_keys(rows)])
+    ids = rows["event_id"]
+    if ids.n_unique() - ids.has_nulls() < ids.count():
+        rows = rows.filter(ids.is_null() | ids.is_first_distinct())
     if last_seq:
         rows = _without_stored(connection, rows, last_seq)
-    rows = rows.with_columns(seq=pl.int_range(last_seq + 1, last_seq + 1 + rows.height, dtype=pl.Int64))
+    rows = rows.hstack([pl.Series("seq", range(last_seq + 1, last_seq + 1 + rows.height), pl.Int64)])
 
-    # Sorting once is several times quicker than keeping an index in order through a large load.
-    rebuild = rows.height > max(_BULK_ROWS, last_seq // 2) and dialect.can_rebuild_indexes(connection)
-    indexes = sorted(events.indexes, key=lambda index: str(index.name)) if rebuild else []
+    is_bulk, is_embedded = rows.height > max(_BULK_ROWS, last_seq // 2), dialect.is_embedded(connection)
+    # Sorting once is several times quicker than keeping an index in order through a large load. In PostgreSQL,
+    # though, dropping an index shuts readers out until the commit.
+    indexes = sorted(events.indexes, key=lambda index: str(index.name)) if is_bulk and is_embedded else []
     for index in indexes:
         index.drop(connection)
     frames.insert(connection, events, rows)
     for index in indexes:
         index.create(connection)
+    if is_bulk and not is_embedded:
+        # Plans that were made for the smaller table would scan this one.
+        connection.exec_driver_sql(f"ANALYZE {events.name}")
     return rows.height
+
+
+def matching(user_id: str | None, item_id: str | None, event: str | None) -> list[sa.ColumnElement[bool]]:
+    """Conditions for the events that have all of the values given."""
+    wanted = ((events.c.user_id, user_id), (events.c.item_id, item_id), (events.c.event, event))
+    return [column == value if can_be_id(value) else sa.false() for column, value in wanted if value is not None]
 
 
 def content_keys(rows: pl.DataFrame) -> pl.Series:
@@ -84,14 +95,14 @@ def _content_hashes(rows: pl.DataFrame) -> pl.Series:
 def _without_stored(connection: sa.Connection, rows: pl.DataFrame, stored_at_most: int) -> pl.DataFrame:
     for columns in (["event_id"], ["user_id", "content_key"]):
         name = columns[-1]
-        wanted = rows.select(columns).drop_nulls()
-        if wanted.is_empty():
+        if not rows[name].count():
             continue
+        wanted = rows[columns].drop_nulls() if rows[name].has_nulls() else rows[columns]
+        key = {name: rows[name].dtype}
         if wanted.height * _LOOKUP_COST < stored_at_most:
-            stored = frames.fetch_matching(connection, events, wanted)
+            stored = frames.fetch_matching(connection, events, wanted, key)
         else:
-            query = sa.select(events.c[name]).where(events.c[name].is_not(None))
-            stored = frames.fetch(connection, query, {name: rows.schema[name]})
+            stored = frames.fetch(connection, sa.select(events.c[name]).where(events.c[name].is_not(None)), key)
         if stored.height:
             rows = rows.filter(~pl.col(name).is_in(stored[name].implode()).fill_null(False))
     return rows

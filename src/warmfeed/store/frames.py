@@ -1,5 +1,6 @@
 """Moving frames in and out of SQL tables in bulk, past SQLAlchemy's handling of single rows."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
@@ -9,7 +10,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from warmfeed.data.attributes import json_text
-from warmfeed.data.schemas import TIME, nulls
+from warmfeed.data.schemas import TIME, can_be_id, nulls
 from warmfeed.store import dialect
 
 T = TypeVar("T")
@@ -18,12 +19,21 @@ Columns = Mapping[str, pl.DataType]
 FETCH_ROWS = 4_000
 _ROWS_PER_STATEMENT = 250
 _BATCH_VALUES = 300_000
+_COPY_FROM_ROWS = 20
+_COPY_BYTES = 16_000_000
+# Below this many rows, planning a Polars query costs more than doing its work in Python.
+_FEW_ROWS = 50
 _TAGS, _VECTOR = pl.List(pl.String), pl.List(pl.Float32)
 
 
 def chunks(values: Sequence[T]) -> Iterator[Sequence[T]]:
     """Pieces small enough to bind in one statement."""
     return (values[at : at + dialect.MAX_PARAMETERS] for at in range(0, len(values), dialect.MAX_PARAMETERS))
+
+
+def possible_ids(ids: Iterable[str]) -> list[str]:
+    """The ids that could be stored, each once. A driver would fail on the others, where they should match nothing."""
+    return list(filter(can_be_id, dict.fromkeys(ids)))
 
 
 def select(table: sa.Table, columns: Iterable[str]) -> sa.Select[Any]:
@@ -36,37 +46,37 @@ def fetch(connection: sa.Connection, query: sa.Executable, columns: Columns, **p
 
 
 def fetch_by_id(connection: sa.Connection, key: sa.Column[str], ids: Sequence[str], columns: Columns) -> pl.DataFrame:
-    one, many = _by_id(key, tuple(columns))
+    one, many = by_id(key, tuple(columns))
     if len(ids) == 1:
         return fetch(connection, one, columns, id=ids[0])
     return concat([fetch(connection, many, columns, ids=chunk) for chunk in chunks(ids)], columns)
 
 
 @cache
-def _by_id(key: sa.Column[str], names: tuple[str, ...]) -> tuple[sa.Executable, sa.Executable]:
-    """Building a statement costs more than running it, and these run for every request."""
+def by_id(key: sa.Column[str], names: tuple[str, ...]) -> tuple[sa.Select[Any], sa.Select[Any]]:
+    """Queries for one `id` and for many `ids`. Building a statement costs more than running it."""
     query = select(key.table, names)
     return query.where(key == sa.bindparam("id")), query.where(key.in_(sa.bindparam("ids", expanding=True)))
 
 
-def fetch_matching(connection: sa.Connection, table: sa.Table, keys: pl.DataFrame) -> pl.DataFrame:
-    """Those rows of `keys` that the table holds, found through an index that starts with its columns."""
-    names = ", ".join(f"stored.{name}" for name in keys.columns)
+def fetch_matching(connection: sa.Connection, table: sa.Table, keys: pl.DataFrame, columns: Columns) -> pl.DataFrame:
+    """The stored rows that equal a row of `keys`, found through an index that starts with its columns."""
+    names = ", ".join(f"stored.{name}" for name in columns)
     equal = " AND ".join(f"stored.{name} = wanted.column{at}" for at, name in enumerate(keys.columns, start=1))
     found: list[Sequence[Any]] = []
     for piece in keys.iter_slices(_ROWS_PER_STATEMENT):
         wanted = _values(connection, piece.width, piece.height)
         # CROSS JOIN keeps SQLite from scanning the stored table as the outer loop.
         query = f"SELECT {names} FROM ({wanted}) AS wanted CROSS JOIN {table.name} AS stored WHERE {equal}"
-        with connection.exec_driver_sql(query, tuple(chain.from_iterable(piece.iter_rows()))) as result:
+        with connection.exec_driver_sql(query, tuple(chain.from_iterable(piece.rows()))) as result:
             found += result.cursor.fetchall()
-    return to_frame(found, keys.schema)
+    return to_frame(found, columns)
 
 
 def concat(frames: Sequence[pl.DataFrame], columns: Columns) -> pl.DataFrame:
     if len(frames) == 1:
         return frames[0]
-    return pl.concat(frames, rechunk=True) if frames else pl.DataFrame(schema=columns)
+    return pl.concat(frames, rechunk=True) if frames else to_frame([], columns)
 
 
 def insert(connection: sa.Connection, table: sa.Table, frame: pl.DataFrame) -> None:
@@ -76,7 +86,11 @@ def insert(connection: sa.Connection, table: sa.Table, frame: pl.DataFrame) -> N
     columns = [_encode(column) for column in frame if column.null_count() < frame.height]
     width = len(columns)
     quote = connection.dialect.identifier_preparer.quote
-    head = f"INSERT INTO {table.name} ({', '.join(quote(column.name) for column in columns)}) "
+    target = f"{table.name} ({', '.join(quote(column.name) for column in columns)})"
+    if frame.height >= _COPY_FROM_ROWS and not dialect.is_embedded(connection):
+        dialect.copy_csv(connection, target, _as_csv(pl.DataFrame(columns)))
+        return
+    head = f"INSERT INTO {target} "
     step = _ROWS_PER_STATEMENT * width
     batch_rows = _BATCH_VALUES // step * _ROWS_PER_STATEMENT
     for start in range(0, frame.height, batch_rows):
@@ -92,14 +106,31 @@ def insert(connection: sa.Connection, table: sa.Table, frame: pl.DataFrame) -> N
 
 
 def to_frame(rows: Sequence[Sequence[Any]], columns: Columns) -> pl.DataFrame:
-    lists = [name for name, dtype in columns.items() if isinstance(dtype, pl.List)]
-    if not lists or not rows:
-        return pl.DataFrame(rows, schema=columns, orient="row")
-    packed = {name: pl.String() if columns[name] == _TAGS else pl.Binary() for name in lists}
-    frame = pl.DataFrame(rows, schema={**columns, **packed}, orient="row")
-    for name in lists:
-        frame.replace_column(frame.get_column_index(name), _decode(frame[name], columns[name]))
+    empty, stored, lists = _layout(tuple(columns.items()))
+    if not rows:
+        return empty.clone()
+    frame = pl.DataFrame(rows, schema=stored, orient="row")
+    for at, dtype in lists:
+        frame.replace_column(at, _decode(frame.to_series(at), dtype))
     return frame
+
+
+@cache
+def _layout(columns: tuple[tuple[str, pl.DataType], ...]) -> tuple[pl.DataFrame, pl.Schema, list[tuple[int, Any]]]:
+    """An empty frame, the types in which the columns are stored, and the place and type of each list."""
+    packed: dict[pl.DataType, pl.DataType] = {_TAGS: pl.String(), _VECTOR: pl.Binary()}
+    stored = pl.Schema({name: packed.get(dtype, dtype) for name, dtype in columns})
+    lists = [(at, dtype) for at, (_, dtype) in enumerate(columns) if dtype in packed]
+    return pl.Schema(columns).to_frame(), stored, lists
+
+
+def _as_csv(frame: pl.DataFrame) -> Iterator[str]:
+    binary = [column.name for column in frame if column.dtype == pl.Binary]
+    rows = max(1, int(frame.height * _COPY_BYTES / max(frame.estimated_size(), _COPY_BYTES)))
+    for piece in frame.iter_slices(rows):
+        text = piece.with_columns((pl.lit("\\x") + pl.col(name).bin.encode("hex")).alias(name) for name in binary)
+        # Only an unquoted empty cell is null, and only an unquoted `\.` ends the data.
+        yield text.write_csv(include_header=False, quote_style="non_numeric")
 
 
 def _drain(cursor: Any, columns: Columns) -> pl.DataFrame:
@@ -116,7 +147,7 @@ def _values(connection: sa.Connection, width: int, height: int) -> str:
 
 def _encode(column: pl.Series) -> pl.Series:
     if column.dtype == TIME:
-        return column.to_physical()
+        return column.cast(pl.Int64)
     if column.dtype == _TAGS:
         return column.to_frame().select(json_text(pl.first()).alias(column.name)).to_series()
     if column.dtype == _VECTOR:
@@ -129,7 +160,9 @@ def _decode(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     if not column.count():
         return nulls(dtype, len(column)).alias(column.name)
     if dtype == _TAGS:
-        return column.str.json_decode(dtype)
+        if len(column) > _FEW_ROWS:
+            return column.str.json_decode(dtype)
+        return pl.Series(column.name, [text and json.loads(text) for text in column.to_list()], dtype=dtype)
     import numpy as np
 
     vectors = [packed and pl.Series(np.frombuffer(packed, "<f4")) for packed in column]

@@ -8,15 +8,20 @@ import sqlalchemy as sa
 
 from warmfeed.data.schemas import SCHEMAS
 from warmfeed.store import frames
+from warmfeed.store.connections import Connections
 from warmfeed.store.tables import events
 
 _READ = ("user_id", "item_id", "timestamp", "event", "rating", "clicked", "watch_time")
 EVENT_COLUMNS = pl.Schema({"seq": pl.Int64(), **{name: SCHEMAS["events"][name] for name in _READ}})
+FULL_EVENT_COLUMNS = pl.Schema({"seq": pl.Int64(), **SCHEMAS["events"]})
 
 _SELECT = frames.select(events, EVENT_COLUMNS)
 _NEWEST_FIRST = (events.c.timestamp.desc().nulls_last(), events.c.seq.desc())
 _OF_ONE_USER = (
     _SELECT.where(events.c.user_id == sa.bindparam("user_id")).order_by(*_NEWEST_FIRST).limit(sa.bindparam("last"))
+)
+_RECENT = _SELECT.where(events.c.seq > sa.bindparam("after"), events.c.seq <= sa.bindparam("upto")).order_by(
+    events.c.timestamp.nulls_first(), events.c.seq
 )
 
 
@@ -24,23 +29,26 @@ def in_time_order(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.sort("timestamp", "seq", nulls_last=False)
 
 
-def between(connection: sa.Connection, after: int, upto: int, last: int | None) -> pl.DataFrame:
+def between(connections: Connections, after: int, upto: int, last: int | None) -> pl.DataFrame:
+    last = upto - after if last is None else last
+    if upto - after <= min(last, frames.FETCH_ROWS):
+        return frames.to_frame(connections.lookup(_RECENT, after=after, upto=upto), EVENT_COLUMNS)
     in_range = (events.c.seq > after, events.c.seq <= upto)
     query = _SELECT.where(*in_range)
-    if last is not None and last < upto - after:
+    if last < upto - after:
         # Only the keys are sorted, and only the rows that are kept reach Python.
         newest = sa.select(events.c.seq).where(*in_range).order_by(*_NEWEST_FIRST).limit(max(last, 0))
         query = _SELECT.where(events.c.seq.in_(newest))
-    return in_time_order(frames.fetch(connection, query, EVENT_COLUMNS))
+    with connections.open() as connection:
+        return in_time_order(frames.fetch(connection, query, EVENT_COLUMNS))
 
 
-def of_users(connection: sa.Connection, user_ids: Sequence[str], last: int) -> pl.DataFrame:
+def of_users(connections: Connections, user_ids: Sequence[str], last: int) -> pl.DataFrame:
     """Users come in the order asked for."""
     rows: list[Sequence[Any]] = []
     pieces = []
-    for user_id in dict.fromkeys(user_ids):
-        with connection.execute(_OF_ONE_USER, {"user_id": user_id, "last": max(last, 0)}) as result:
-            rows += reversed(result.cursor.fetchall())
+    for user_id in frames.possible_ids(user_ids):
+        rows += reversed(connections.lookup(_OF_ONE_USER, user_id=user_id, last=max(last, 0)))
         if len(rows) > frames.FETCH_ROWS:
             pieces.append(frames.to_frame(rows, EVENT_COLUMNS))
             rows = []

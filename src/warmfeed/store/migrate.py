@@ -34,7 +34,7 @@ def migrate(connection: sa.Connection, wait_seconds: float) -> None:
 
     # Alembic reads the revision again under this lock, so of two processes that start together, one does the work.
     with _ONE_AT_A_TIME:
-        dialect.begin(connection, write=True)
+        dialect.begin_migration(connection)
         command.upgrade(alembic_config(connection), "head")
         connection.commit()
 

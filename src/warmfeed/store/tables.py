@@ -9,23 +9,27 @@ REVISION = "0001"
 
 # In SQLite only a key declared INTEGER is the row id, which saves an index.
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+# Ids sort by their bytes, as in SQLite, whatever the server's locale.
+_ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 metadata = sa.MetaData()
 
-# One row. Every writer locks it first and holds it until commit, so numbers grow in commit order.
+# One row. Every writer of items, events, users or triples locks it first and holds it until commit,
+# so numbers grow in commit order.
 counters = sa.Table(
     "counters",
     metadata,
     sa.Column("events", sa.BigInteger, nullable=False),
     sa.Column("items", sa.BigInteger, nullable=False),
     sa.Column("graph", sa.BigInteger, nullable=False),
+    sa.Column("erasures", sa.BigInteger, nullable=False),
 )
 
 items = sa.Table(
     "items",
     metadata,
     sa.Column("position", _SERIAL, primary_key=True, autoincrement=False),
-    sa.Column("item_id", sa.Text, nullable=False),
+    sa.Column("item_id", _ID, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False),
     sa.Column("deleted", sa.Boolean, nullable=False),
     sa.Column("title", sa.Text),
@@ -52,9 +56,9 @@ events = sa.Table(
     "events",
     metadata,
     sa.Column("seq", _SERIAL, primary_key=True, autoincrement=False),
-    sa.Column("user_id", sa.Text, nullable=False),
+    sa.Column("user_id", _ID, nullable=False),
     sa.Column("content_key", sa.BigInteger),
-    sa.Column("item_id", sa.Text),
+    sa.Column("item_id", _ID),
     sa.Column("timestamp", sa.BigInteger),
     sa.Column("event", sa.Text, nullable=False),
     sa.Column("rating", sa.Double),
@@ -62,8 +66,8 @@ events = sa.Table(
     sa.Column("watch_time", sa.Double),
     sa.Column("value", sa.Double),
     sa.Column("query", sa.Text),
-    sa.Column("event_id", sa.Text),
-    sa.Column("request_id", sa.Text),
+    sa.Column("event_id", _ID),
+    sa.Column("request_id", _ID),
     sa.Column("text", sa.Text),
     sa.Column("attributes", sa.Text),
     # Serves both a user's history and the search for an event that is already stored.
@@ -80,7 +84,7 @@ events = sa.Table(
 users = sa.Table(
     "users",
     metadata,
-    sa.Column("user_id", sa.Text, primary_key=True),
+    sa.Column("user_id", _ID, primary_key=True),
     sa.Column("language", sa.Text),
     sa.Column("interests", sa.Text),
     sa.Column("attributes", sa.Text),
@@ -90,8 +94,27 @@ triples = sa.Table(
     "triples",
     metadata,
     sa.Column("position", _SERIAL, primary_key=True, autoincrement=False),
-    sa.Column("head", sa.Text, nullable=False),
+    sa.Column("head", _ID, nullable=False),
     sa.Column("relation", sa.Text, nullable=False),
     sa.Column("tail", sa.Text, nullable=False),
     sa.Index("triples_by_head", "head"),
+)
+
+served = sa.Table(
+    "served",
+    metadata,
+    sa.Column("request_id", _ID, primary_key=True),
+    sa.Column("session", _ID, nullable=False),
+    sa.Column("parent", _ID),
+    sa.Column("user_id", _ID),
+    sa.Column("time", sa.BigInteger, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("experiment", sa.Text),
+    sa.Column("arm", sa.Text),
+    sa.Column("history", sa.Integer),
+    sa.Column("shown", sa.Integer, nullable=False),
+    sa.Column("items", sa.Text, nullable=False),
+    sa.Index("served_by_session", "session"),
+    sa.Index("served_by_user", "user_id"),
+    sa.Index("served_by_time", "time"),
 )

@@ -6,12 +6,14 @@ import polars as pl
 import sqlalchemy as sa
 
 from warmfeed.data import attributes
+from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, SCHEMAS
 from warmfeed.data.table import ATTRIBUTE, Table
 from warmfeed.store import frames
 from warmfeed.store.tables import items, triples, users
 
 _PLACE = {"position": pl.Int64(), "deleted": pl.Boolean()}
+_FLOAT_BYTES = 4
 
 
 def upsert_items(connection: sa.Connection, table: Table, revision: int) -> tuple[int, int]:
@@ -23,6 +25,7 @@ def upsert_items(connection: sa.Connection, table: Table, revision: int) -> tupl
     rows = rows.join(stored.select("item_id", "position"), on="item_id", how="left", maintain_order="left")
     last = _last_position(connection, items)
     delete(connection, items.c.position, rows["position"].drop_nulls().to_list())
+    _check_vector_size(connection, table, rows)
     position = pl.col("position")
     rows = rows.with_columns(
         position.fill_null(position.is_null().cum_sum().cast(pl.Int64) + last),
@@ -54,6 +57,21 @@ def add_triples(connection: sa.Connection, table: Table) -> tuple[int, int]:
 def delete(connection: sa.Connection, key: sa.Column[str] | sa.Column[int], values: Sequence[str | int]) -> None:
     for chunk in frames.chunks(values):
         connection.execute(sa.delete(key.table).where(key.in_(chunk)))
+
+
+def _check_vector_size(connection: sa.Connection, table: Table, rows: pl.DataFrame) -> None:
+    """Call this once the rows that are being replaced have been deleted, so that only the vectors that stay count."""
+    if not table.rows["vector"].count():
+        return
+    given = len(table.rows["vector"].drop_nulls()[0])
+    newest = sa.select(sa.func.length(items.c.vector)).where(items.c.vector.is_not(None))
+    stored_bytes = connection.scalar(newest.order_by(items.c.position.desc()).limit(1))
+    sizes = {*rows["vector"].list.len().drop_nulls().unique(), stored_bytes and stored_bytes // _FLOAT_BYTES}
+    if others := sizes - {given, None}:
+        raise InputError(
+            f"{table.name}: its vectors have {given:,} numbers, but the stored ones have {others.pop():,}. "
+            "To change the size, give every item that has a vector a new one, or an empty one, in one file."
+        )
 
 
 def _last_position(connection: sa.Connection, table: sa.Table) -> int:

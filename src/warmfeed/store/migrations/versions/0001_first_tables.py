@@ -1,4 +1,4 @@
-"""Items, events, users and triples."""
+"""Items, events, users, triples and served pages."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -7,6 +7,7 @@ revision = "0001"
 down_revision = None
 
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
@@ -15,11 +16,12 @@ def upgrade() -> None:
         sa.Column("events", sa.BigInteger, nullable=False),
         sa.Column("items", sa.BigInteger, nullable=False),
         sa.Column("graph", sa.BigInteger, nullable=False),
+        sa.Column("erasures", sa.BigInteger, nullable=False),
     )
     op.create_table(
         "items",
         sa.Column("position", _SERIAL, primary_key=True, autoincrement=False),
-        sa.Column("item_id", sa.Text, nullable=False),
+        sa.Column("item_id", _ID, nullable=False),
         sa.Column("revision", sa.BigInteger, nullable=False),
         sa.Column("deleted", sa.Boolean, nullable=False),
         sa.Column("title", sa.Text),
@@ -44,9 +46,9 @@ def upgrade() -> None:
     op.create_table(
         "events",
         sa.Column("seq", _SERIAL, primary_key=True, autoincrement=False),
-        sa.Column("user_id", sa.Text, nullable=False),
+        sa.Column("user_id", _ID, nullable=False),
         sa.Column("content_key", sa.BigInteger),
-        sa.Column("item_id", sa.Text),
+        sa.Column("item_id", _ID),
         sa.Column("timestamp", sa.BigInteger),
         sa.Column("event", sa.Text, nullable=False),
         sa.Column("rating", sa.Double),
@@ -54,8 +56,8 @@ def upgrade() -> None:
         sa.Column("watch_time", sa.Double),
         sa.Column("value", sa.Double),
         sa.Column("query", sa.Text),
-        sa.Column("event_id", sa.Text),
-        sa.Column("request_id", sa.Text),
+        sa.Column("event_id", _ID),
+        sa.Column("request_id", _ID),
         sa.Column("text", sa.Text),
         sa.Column("attributes", sa.Text),
         sa.Index("events_by_user", "user_id", "content_key"),
@@ -69,7 +71,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "users",
-        sa.Column("user_id", sa.Text, primary_key=True),
+        sa.Column("user_id", _ID, primary_key=True),
         sa.Column("language", sa.Text),
         sa.Column("interests", sa.Text),
         sa.Column("attributes", sa.Text),
@@ -77,9 +79,26 @@ def upgrade() -> None:
     op.create_table(
         "triples",
         sa.Column("position", _SERIAL, primary_key=True, autoincrement=False),
-        sa.Column("head", sa.Text, nullable=False),
+        sa.Column("head", _ID, nullable=False),
         sa.Column("relation", sa.Text, nullable=False),
         sa.Column("tail", sa.Text, nullable=False),
         sa.Index("triples_by_head", "head"),
     )
-    op.execute("INSERT INTO counters (events, items, graph) VALUES (0, 0, 0)")
+    op.create_table(
+        "served",
+        sa.Column("request_id", _ID, primary_key=True),
+        sa.Column("session", _ID, nullable=False),
+        sa.Column("parent", _ID),
+        sa.Column("user_id", _ID),
+        sa.Column("time", sa.BigInteger, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("experiment", sa.Text),
+        sa.Column("arm", sa.Text),
+        sa.Column("history", sa.Integer),
+        sa.Column("shown", sa.Integer, nullable=False),
+        sa.Column("items", sa.Text, nullable=False),
+        sa.Index("served_by_session", "session"),
+        sa.Index("served_by_user", "user_id"),
+        sa.Index("served_by_time", "time"),
+    )
+    op.execute("INSERT INTO counters (events, items, graph, erasures) VALUES (0, 0, 0, 0)")

@@ -1,0 +1,124 @@
+"""The lists that were served. Served is not seen: nothing here is an event, and nothing here moves the marks."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, Literal
+
+import polars as pl
+import sqlalchemy as sa
+
+from warmfeed.data.errors import InputError
+from warmfeed.data.schemas import MAX_ID_BYTES, TIME, can_be_id, from_micros, to_micros
+from warmfeed.store import frames
+from warmfeed.store.connections import Connections
+from warmfeed.store.history import EVENT_COLUMNS
+from warmfeed.store.tables import events, served
+
+PageKind = Literal["feed", "similar", "trending", "rank"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Page:
+    request_id: str
+    session: str
+    """The request_id of the first page, which for a first page is its own."""
+    time: datetime
+    kind: PageKind
+    items: tuple[str, ...]
+    user_id: str | None = None
+    parent: str | None = None
+    """The request_id of the previous page."""
+    experiment: str | None = None
+    arm: str | None = None
+    history: int | None = None
+    """How many items the user had liked."""
+
+    def __post_init__(self) -> None:
+        # Checked now, since a page that the database refused would take the rest of its batch with it.
+        for name in ("request_id", "session", "user_id", "parent", "experiment", "arm"):
+            if not can_be_id(getattr(self, name) or ""):
+                raise InputError(f"{name} must be text of at most {MAX_ID_BYTES:,} bytes, with no NUL character.")
+
+
+_FIELDS = [field.name for field in fields(Page)]
+_PAGE_COLUMNS = {
+    **dict.fromkeys(("request_id", "user_id", "kind", "arm"), pl.String()),
+    "time": TIME,
+    "history": pl.Int64(),
+    "shown": pl.Int64(),
+}
+_EVENT_COLUMNS = {name: dtype for name, dtype in EVENT_COLUMNS.items() if name != "user_id"}
+OUTCOME_COLUMNS = pl.Schema({**_PAGE_COLUMNS, **_EVENT_COLUMNS})
+
+_INSERT = sa.text(
+    f"INSERT INTO served ({', '.join(served.c.keys())}) VALUES (:{', :'.join(served.c.keys())}) ON CONFLICT DO NOTHING"
+)
+_SESSION = (
+    frames.select(served, _FIELDS)
+    .where(served.c.session == sa.bindparam("session"))
+    .order_by(served.c.parent.is_not(None), served.c.time, served.c.request_id)
+)
+_PRUNE_ROWS = 2_000
+
+
+class Served:
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+
+    def add(self, pages: Sequence[Page]) -> None:
+        """Store all of the pages or none. A request_id that is already stored changes nothing."""
+        if pages:
+            rows = [_to_row(page) for page in pages]
+            with self._connections.writing(queue=False) as connection:
+                connection.execute(_INSERT, rows)
+
+    def session(self, session_id: str) -> list[Page]:
+        """The first page, then the others by time."""
+        rows = self._connections.lookup(_SESSION, session=session_id) if can_be_id(session_id) else []
+        return [_to_page(row) for row in rows]
+
+    def prune(self, before: datetime) -> int:
+        """Drop the pages served before a time and count them, a few at a time so that other writers get their turns."""
+        old = sa.select(served.c.request_id).where(served.c.time < to_micros(before)).limit(_PRUNE_ROWS)
+        total, dropped = 0, _PRUNE_ROWS
+        while dropped == _PRUNE_ROWS:
+            with self._connections.writing(queue=False) as connection:
+                dropped = connection.execute(sa.delete(served).where(served.c.request_id.in_(old))).rowcount
+            total += dropped
+        return total
+
+    def outcomes(self, experiment: str) -> pl.DataFrame:
+        """The experiment's pages, left-joined to their events: a page that led to none has one row, with a null seq.
+
+        An event belongs to the page that it cites. An arm in which no page has items is the caller's own feed, and
+        there an event that cites none of these pages belongs to its user's latest page at or before its timestamp.
+        """
+        ours = served.c.experiment == experiment if can_be_id(experiment) else sa.false()
+        cited = events.c.request_id.in_(sa.select(served.c.request_id).where(ours))
+        with self._connections.reading() as connection:
+            pages = frames.fetch(connection, frames.select(served, _PAGE_COLUMNS).where(ours), _PAGE_COLUMNS)
+            columns = {"request_id": pl.String(), **_EVENT_COLUMNS}
+            attributed = frames.fetch(connection, frames.select(events, columns).where(cited), columns)
+            own = pages.filter(pl.col("shown").max().over("arm") == 0, pl.col("user_id").is_not_null()).sort("time")
+            if own.height:
+                in_arms = sa.select(served.c.user_id).where(ours, served.c.shown == 0)
+                since = events.c.user_id.in_(in_arms), events.c.timestamp >= to_micros(own["time"][0])
+                later = frames.fetch(connection, frames.select(events, EVENT_COLUMNS).where(*since), EVENT_COLUMNS)
+                later = later.join(attributed, on="seq", how="anti").sort("timestamp")
+                later = later.join_asof(own, left_on="timestamp", right_on="time", by="user_id", check_sortedness=False)
+                attributed = pl.concat([attributed, later.select(list(columns))])
+        return pages.join(attributed, on="request_id", how="left").sort("time", "request_id", "seq")
+
+
+def _to_row(page: Page) -> dict[str, Any]:
+    row = {name: getattr(page, name) for name in _FIELDS}
+    items = json.dumps(page.items, separators=(",", ":"))
+    return row | {"time": to_micros(page.time), "items": items, "shown": len(page.items)}
+
+
+def _to_page(values: Sequence[Any]) -> Page:
+    row = dict(zip(_FIELDS, values, strict=True))
+    row.update(time=from_micros(row["time"]), items=tuple(json.loads(row["items"])))
+    return Page(**row)

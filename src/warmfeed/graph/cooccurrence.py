@@ -10,10 +10,10 @@ STEP_DECAY = 0.6
 
 
 def neighbours(liked: Rows, items: int, k: int) -> Rows:
-    """Cosine of co-occurrence, damped for busy users and for items with few fans."""
+    """Co-occurrence, damped for busy users, for popular items, and for items with very few fans."""
     liked = liked.head(ITEMS_PER_USER)
-    scale = (np.bincount(liked.columns, minlength=items) + 3.0) ** -0.5
-    liked = liked.weighted(scale[liked.columns] * liked.sizes.repeat(liked.sizes) ** -0.15)
+    scale = (np.bincount(liked.columns, minlength=items) + 5.0) ** -0.35
+    liked = liked.weighted(scale[liked.columns] * liked.sizes.repeat(liked.sizes) ** -0.075)
     return top_products(liked.transposed(items), liked, _not_itself(items), k)
 
 

@@ -109,6 +109,12 @@ class Rows(NamedTuple):
         """These rows at the ascending positions `rows`, among empty ones."""
         return Rows(self.bounds[rows.searchsorted(np.arange(height + 1))], self.columns, self.values)
 
+    def joined(self, other: Rows) -> Rows:
+        """Each row followed by the same row of `other`."""
+        order = np.concatenate([self.owners, other.owners]).argsort(kind="stable")
+        columns, values = np.concatenate([self.columns, other.columns]), np.concatenate([self.values, other.values])
+        return Rows(self.bounds + other.bounds, columns[order], values[order])
+
     def transposed(self, width: int) -> Rows:
         """Each column's rows, in ascending order."""
         return Rows(*_transposed(*self, width))
@@ -118,7 +124,9 @@ class Rows(NamedTuple):
 
         With `groups` [columns], the sum of that row's values in the entry's group; group -1 is nothing.
         """
-        mine, theirs = (self.columns, table.columns) if groups is None else (groups[self.columns], groups[table.columns])
+        mine, theirs = (
+            (self.columns, table.columns) if groups is None else (groups[self.columns], groups[table.columns])
+        )
         return _lookup(self.bounds, mine, table.bounds, theirs, table.values)
 
     def best(self, k: int) -> tuple[Rows, Array]:
@@ -146,7 +154,9 @@ def spans(starts: Array, sizes: Array) -> Array:
 
 def top_products(left: Rows, right: Rows, gate: Gate, k: int, k_new: int = 0) -> Rows:
     """For each row of `left @ right`, its best `k` positive entries, then the best `k_new` new ones after those."""
-    return Rows(*_top_products(*left, *right, gate.allowed, gate.barred.bounds, gate.barred.columns, gate.new, k, k_new))
+    return Rows(
+        *_top_products(*left, *right, gate.allowed, gate.barred.bounds, gate.barred.columns, gate.new, k, k_new)
+    )
 
 
 def top_scores(scores: Array, gate: Gate, k: int, k_new: int = 0) -> Rows:

@@ -1,9 +1,12 @@
 """Small vector spaces for items, by linear algebra alone."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from warmfeed.graph.rows import Array, Rows
 
+RIDGE_STEPS = 20
 SAMPLE = 50_000  # vectors from which a covariance is taken
 
 
@@ -28,7 +31,7 @@ def co_liked_axes(vectors: Array, together: Rows, dimensions: int) -> dict[str, 
     """The axes along which linked items agree most for their spread (canonical correlation), or none if few link."""
     from scipy.linalg import eigh
 
-    given = vectors.any(axis=1)
+    given: Array = np.asarray(vectors.any(axis=1))
     links = together.where(given[together.owners] & given[together.columns]).to_matrix(len(vectors))
     links = links + links.T
     degrees = links.sum(axis=1)
@@ -59,3 +62,18 @@ def spectral_factors(together: Rows, dimensions: int) -> Array:
         basis = np.linalg.qr(basis)[0]
     values, turn = np.linalg.eigh(basis.T @ (scale * (links @ (scale * basis))))
     return unit((basis @ (turn * np.maximum(values, 0) ** 2))[:, -dimensions:] * (degrees > 0)[:, None])
+
+
+def ridge_duals(kernel: Callable[[Array], Array], targets: Array, trust: Array, ridge: float) -> Array:
+    """Weights [items, dimensions] whose product with a kernel predicts `targets`, by a few conjugate gradient steps."""
+    root = np.sqrt(trust)[:, None]
+    duals, residual = np.zeros_like(targets), targets * root
+    direction, size = residual.copy(), (residual**2).sum(axis=0) + np.float32(1e-20)
+    for _ in range(RIDGE_STEPS):
+        bent = root * kernel(root * direction) + np.float32(ridge) * direction
+        step = size / ((direction * bent).sum(axis=0) + np.float32(1e-20))
+        duals += step * direction
+        residual -= step * bent
+        size, before = (residual**2).sum(axis=0) + np.float32(1e-20), size
+        direction = residual + size / before * direction
+    return duals * root

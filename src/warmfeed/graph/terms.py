@@ -62,6 +62,17 @@ class Terms:
         """Terms x items."""
         return self.vectors.transposed(self.width)
 
+    @cached_property
+    def common(self) -> Array:
+        """The terms that more than one item has. Most are not, and can link nothing."""
+        return np.flatnonzero(self.holders.sizes > 1)
+
+    @cached_property
+    def shared(self) -> Rows:
+        """`vectors` with the `common` terms alone, numbered by their place there."""
+        shared = self.vectors.where(self.holders.sizes[self.vectors.columns] > 1)
+        return shared._replace(columns=self.common.searchsorted(shared.columns).astype(np.int32))
+
     def having(self, name: str) -> Array:
         """The items that have a term."""
         number = self.numbers.get(name)

@@ -1,4 +1,4 @@
-"""How good lists and probabilities are."""
+"""How good lists are."""
 
 from typing import Any
 
@@ -22,8 +22,13 @@ def list_measures(requests: NDArray[Any], ranks: NDArray[Any]) -> dict[str, NDAr
     return {
         "recall@20": total(ranks <= 20) / relevant,
         "hr@10": np.minimum(total(ranks <= 10), 1),
-        "ndcg@10": total((ranks <= 10) / np.log2(ranks + 1)) / _IDEAL[np.minimum(relevant, 10)],
+        "ndcg@10": total(gains(ranks, relevant[owner])),
     }
+
+
+def gains(ranks: NDArray[Any], relevant: NDArray[Any]) -> NDArray[np.float64]:
+    """What a relevant item at each rank adds to the NDCG@10 of a request that has `relevant` such items."""
+    return (ranks <= 10) / np.log2(ranks + 1) / _IDEAL[np.minimum(relevant, 10)]
 
 
 def interval(values: NDArray[np.float64]) -> tuple[float, float, float]:

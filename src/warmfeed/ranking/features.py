@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from warmfeed.graph.rows import Array, kernel
+from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.sources import Candidates, Sources
 
 # Item statistics that are also given as the user's mean over their anchors, and as the difference from that.
 COMPARED = ("fans", "age", "debut", "duration")
 ITEM = (*COMPARED, "new", "shown", "take_up", "put_off", "strength")
-USER = ("length", "away", "shown_before", "language")
+USER = ("length", "away", "passed", "take_up", "shown_before", "language")
+
+
+def feature_names(channels: Sequence[str]) -> list[str]:
+    """Each name starts with its channel, or with the group of statistics that it belongs to."""
+    names = [f"{name}.{feature}" for name in channels for feature in CHANNELS[name].features]
+    names += [f"{name}.relative" for name in channels]
+    names += [f"item.{name}" for name in ITEM]
+    names += [f"{side}.{name}" for side in ("user", "apart", "from_last") for name in COMPARED]
+    return names + [f"user.{name}" for name in USER]
 
 
 class Features:
-    """A channel that is missing, being idle or switched off, reads as zeros."""
-
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
         activity, catalog = sources.activity, sources.catalog
@@ -37,29 +47,26 @@ class Features:
             dtype=np.float32,
         )
 
-    @property
-    def names(self) -> list[str]:
-        names = [
-            f"{name}.{feature}" for name, channel in self.sources.channels.items() for feature in channel.features
+    def of(self, candidates: Candidates, channels: Sequence[str]) -> Array:
+        """Float32 [feature_names(channels), candidates]. A channel that was not asked reads as zeros."""
+        batch, items, sources = candidates.batch, candidates.items, self.sources
+        measured = [
+            sources.channels[name].measure(batch, items)
+            if name in candidates.ranks
+            else np.zeros((len(CHANNELS[name].features), len(items.columns)), np.float32)
+            for name in channels
         ]
-        names += [f"{name}.relative" for name in self.sources.channels]
-        names += [f"item.{name}" for name in ITEM]
-        names += [f"{side}.{name}" for side in ("user", "apart", "from_last") for name in COMPARED]
-        return names + [f"user.{name}" for name in USER]
-
-    def of(self, candidates: Candidates) -> Array:
-        """Float32 [names, candidates]. A candidate's features do not depend on which others were given."""
-        batch, items, catalog = candidates.batch, candidates.items, self.sources.catalog
-        measured = [channel.measure(batch, items) for channel in self.sources.channels.values()]
-        away = np.log1p(np.fmax(self.sources.activity.now[0] - batch.last_time, 0) / 60)
+        away = np.log1p(np.fmax(sources.activity.now[0] - batch.last_time, 0) / 60)
+        passed = batch.shown.sizes + batch.disliked.sizes
+        take_up = (batch.seen.sizes - batch.disliked.sizes + 2) / (batch.seen.sizes + batch.shown.sizes + 4)
         return np.concatenate(
             [
                 *measured,
-                _over_best(np.stack([scores[0] for scores in measured], dtype=np.float32), items.bounds, items.values),
+                _over_best(np.array([scores[0] for scores in measured], np.float32), items.bounds, items.values),
                 _statistics(self.items, items.bounds, items.columns, *batch.anchors, len(COMPARED)),
-                np.stack([batch.length, away]).repeat(items.sizes, axis=1),
+                np.array([batch.length, away, passed, take_up * (passed > 0)], np.float32).repeat(items.sizes, axis=1),
                 items.lookup(batch.shown.weighted(np.ones_like(batch.shown.values)))[None],
-                items.lookup(batch.anchors, catalog.languages.codes)[None],
+                items.lookup(batch.anchors, sources.catalog.languages.codes)[None],
             ],
             dtype=np.float32,
         )

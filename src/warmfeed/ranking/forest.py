@@ -7,6 +7,7 @@ LightGBM.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,20 @@ class Forest(NamedTuple):
         self.survivors[at] = 0xFFFFFFFF ^ ((1 << middle) - (1 << first_leaf))
         return self._add(tree, node["right_child"], middle)
 
+    @classmethod
+    def joined(cls, forests: Sequence[Forest]) -> Forest:
+        """One that predicts the sum of theirs."""
+        return cls(*(np.concatenate(arrays) for arrays in zip(*forests, strict=True)))
+
+    def blind_to(self, features: Array) -> Forest:
+        """One that predicts as if the marked `features` were zero."""
+        settled = np.where(self.threshold < 0, -np.inf, np.inf).astype(np.float32)
+        return self._replace(threshold=np.where(features[self.feature], settled, self.threshold))
+
+    def rescaled(self, slope: float, intercept: float) -> Forest:
+        """One that predicts `slope * score + intercept`."""
+        return self._replace(leaves=(self.leaves * slope + intercept / len(self.leaves)).astype(np.float32))
+
     def predict(self, features: Array) -> Array:
         """Raw scores [candidates] from float32 [features, candidates]."""
         return _predict(np.ascontiguousarray(features), *self)
@@ -81,5 +96,5 @@ def _predict(features: Array, feature: Array, threshold: Array, survivors: Array
                 for at in range(lanes):
                     alive[at] &= left if block[row, at] > bar else everyone
             for at in range(size):
-                scores[start + at] += leaves[tree, trailing_zeros(alive[at])]
+                scores[start + at] += leaves[tree, trailing_zeros(alive[at])]  # type: ignore[index, call-arg]
     return scores

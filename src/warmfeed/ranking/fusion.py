@@ -20,3 +20,9 @@ def fuse(candidates: Candidates) -> Array:
     """Scores in (0, 1) that give an order, and are not probabilities."""
     support = votes(candidates).sum(axis=0) + 1e-4
     return support / (support + 2)
+
+
+def led_by(candidates: Candidates, channel: str) -> Array:
+    """One channel's order, and after it the rest by fusion."""
+    ranks = candidates.ranks[channel]
+    return np.where(np.isfinite(ranks), 0.01 + 0.1 * DAMPING / (DAMPING + ranks), 0.01 * fuse(candidates))

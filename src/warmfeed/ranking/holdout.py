@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ ANSWERS = 20
 CHUNK = 256
 WHOLE = 1 << 30
 SPARSE = 3
+VARIED = 0.4
 SHORTEST_SHARE, SHORTEST_EVENTS = 0.05, 15_000  # a window is at least the smaller of these, in likes,
 LONGEST_SHARE, LONGEST_EVENTS = 0.15, 60_000  # and at most the smaller of these
 
@@ -34,6 +35,10 @@ class Evidence:
     def sources(self, end: int | None = None) -> Sources:
         """Channels that have learned from the events before `end`."""
         return Sources.learn(self.catalog, self.log.pick(slice(end)).histories(self.users, self.catalog.size))
+
+    def sources_without(self, users: Array) -> Sources:
+        """Channels that have never met `users`."""
+        return replace(self, log=self.log.pick(~np.isin(self.log.user, users))).sources()
 
     @cached_property
     def debuts(self) -> Array:
@@ -71,7 +76,7 @@ class Replay:
     gate: Gate
     domain: str
     liked: Rows  # the answers
-    passed: Rows  # shown in the window, and not liked
+    outcomes: Rows  # all that the user met afterwards; the value is positive where they liked it
 
 
 class Holdout:
@@ -83,7 +88,7 @@ class Holdout:
         self.order, self.bounds = log.by_user(evidence.users)
         self.cuts = self.bounds[:-1] + np.bincount(log.user[:start], minlength=evidence.users)
         self.users = np.unique(log.user[start:][log.weight[start:] > 0])
-        self.shown_users = np.unique(log.user[start:][log.weight[start:] <= 0])
+        self.active_users = np.unique(log.user[start:])
         # Items that came after the window would be wrong negatives. But if more are waiting now than had their debut
         # in it, the catalogue holds items that nobody takes up, and the blender has to meet as many.
         published, debuts = evidence.catalog.published, evidence.debuts
@@ -95,6 +100,11 @@ class Holdout:
     def at_start(self, sources: Sources, users: Array) -> Iterator[Replay]:
         """Each user as the window opens."""
         return self._replay(sources, users, self.cuts[users], np.full(len(users), WHOLE))
+
+    def mixed(self, sources: Sources, users: Array) -> Iterator[Replay]:
+        """Each user as the window opens, and some of them `varied` too."""
+        yield from self.at_start(sources, users)
+        yield from self.varied(sources, users[: int(len(users) * VARIED) + 1])
 
     def varied(self, sources: Sources, users: Array) -> Iterator[Replay]:
         """Each user a few likes into the window, or with their history cut short, or both.
@@ -111,6 +121,15 @@ class Holdout:
         stops = np.where(steps > 0, likes[first + steps - 1] + 1, self.cuts[users])
         differs = (steps > 0) | (earlier > limits)
         return self._replay(sources, users[differs], stops[differs], limits[differs])
+
+    def as_newcomers(self, sources: Sources, users: Array) -> Iterator[Replay]:
+        """Users whom `sources` never met: after their first few likes, and again anywhere in their history."""
+        likes = np.flatnonzero(self.log.weight[self.order] > 0)
+        first, last = likes.searchsorted(self.bounds[users]), likes.searchsorted(self.bounds[users + 1])
+        users, first, known = users[last - first > 1], first[last - first > 1], (last - first - 1)[last - first > 1]
+        for reach in (np.minimum(known, SPARSE), known):
+            stops = likes[first + self.rng.integers(0, reach)] + 1
+            yield from self._replay(sources, users, stops, np.full(len(users), WHOLE))
 
     def _replay(self, sources: Sources, users: Array, stops: Array, limits: Array) -> Iterator[Replay]:
         catalog, declared = self.evidence.catalog, self.evidence.interests
@@ -130,14 +149,13 @@ class Holdout:
                 mine = mine.where(mine.lookup(batch.seen) == 0)
                 liked = mine.where(mine.values > 0)
                 soonest = liked.places >= (liked.sizes - ANSWERS).repeat(liked.sizes)
-                passed = mine.where(mine.values <= 0)
                 yield Replay(
                     users=some[rows],
                     batch=batch,
                     gate=Gate(self.existing & (catalog.domains.codes == code), batch.seen, sources.new),
                     domain=catalog.domains.names[code],
                     liked=liked.where(soonest),
-                    passed=passed.weighted(np.ones_like(passed.values)),
+                    outcomes=mine,
                 )
 
 

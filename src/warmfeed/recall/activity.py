@@ -41,9 +41,7 @@ class Activity:
             spans = times[-1] - times[-np.ceil(counts).astype(int)]
             half_lives[:-1] = np.maximum(spans, counts / len(times) * (times[-1] - times[0]) / 10 + 1)
         nothing = np.zeros(0)
-        blank = cls(
-            np.array([-np.inf]), half_lives, np.full(SCALES, 1 / SCALES), np.zeros((SCALES, 0)), *[nothing] * 4
-        )
+        blank = cls(np.array([-np.inf]), half_lives, np.full(SCALES, 1 / SCALES), np.zeros((SCALES, 0)), *[nothing] * 4)
         if len(times) >= 1000:
             later = histories.time >= times[-min(len(times) // 30, 5000)]
             earlier = Histories(histories.standing.where(~later), histories.time[~later])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class Interests:
 
     names: tuple[str, ...] = ()  # folded
     words: tuple[tuple[str, ...], ...] = ()  # of each name
-    vectors: Array | None = None  # [names, dimensions], by the text encoder
+    vectors: tuple[Array, ...] | None = None  # of each name, by the text encoder
     language: str | None = None
 
 
@@ -37,6 +37,7 @@ class Batch:
     last_time: Array  # [users], of the newest anchor, or NaN
     interests: dict[int, Interests] = field(default_factory=dict)  # by row, for the users who have declared any
     borrowed: Rows | None = None  # the anchors' closest neighbours, which stand in for a longer history
+    widened: Rows | None = None  # the anchors and the borrowed ones together
 
     @classmethod
     def of(
@@ -63,6 +64,16 @@ class Batch:
     def around(cls, items: Array) -> Batch:
         """A user for each item, who has liked that item alone."""
         return cls.of(Histories(Rows.singles(items), np.full(len(items), np.nan)))
+
+    @classmethod
+    def blank(cls, size: int) -> Batch:
+        """Users of whom nothing is known."""
+        return cls.of(Histories(Rows.empty(size), np.empty(0)))
+
+    def borrowing(self, near: Rows) -> Batch:
+        """With `near` [users x items, by strength] to lend a short history the taste of longer ones."""
+        borrowed = near.weighted(near.values / near.sums(near.values).repeat(near.sizes))
+        return replace(self, borrowed=borrowed, widened=self.anchors.joined(borrowed.weighted(borrowed.values * 0.7)))
 
     @property
     def size(self) -> int:

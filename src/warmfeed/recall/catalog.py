@@ -14,20 +14,20 @@ from warmfeed.graph.terms import Terms
 DEFAULT_DOMAIN = "video"
 COLUMNS = pl.Schema(
     {
-        "item_id": pl.String,
-        "listed": pl.Boolean,  # may be served: it is in the items table, and not hidden
-        "title": pl.String,
-        "domain": pl.String,
-        "language": pl.String,
-        "author": pl.String,
-        "source": pl.String,
-        "category": pl.String,
+        "item_id": pl.String(),
+        "listed": pl.Boolean(),  # may be served: it is in the items table, and not hidden
+        "title": pl.String(),
+        "domain": pl.String(),
+        "language": pl.String(),
+        "author": pl.String(),
+        "source": pl.String(),
+        "category": pl.String(),
         "tags": pl.List(pl.String),
         "words": pl.List(pl.String),
         "nodes": pl.List(pl.String),  # its neighbours in the imported graph
         "published_at": pl.Datetime("us", "UTC"),
         "expires_at": pl.Datetime("us", "UTC"),
-        "duration": pl.Float64,
+        "duration": pl.Float64(),
     }
 )
 SPACES = ("embedding", "vector")  # optional Array columns: the text encoder's output, and the user's own
@@ -49,7 +49,7 @@ def _one(column: str) -> pl.Expr:
 _PATH = folded(pl.col("category"))
 # A term's name is what a reason shows, such as "tag: cooking".
 FIELDS = {
-    "words": pl.col("words"),
+    "words": pl.concat_list("words", pl.col("words").list.eval(pl.element() + " " + pl.element().shift(-1))),
     "tags": pl.concat_list(
         _labelled("tag", pl.col("tags").list.eval(folded(pl.element()))),
         _labelled("category", pl.concat_list(_PATH, _PATH.str.extract(r"^([^/]+)/"), _PATH.str.extract(r"^(.+)/"))),
@@ -66,7 +66,7 @@ class Catalog:
         self.frame = frame
         self.size = frame.height
         self.terms: dict[str, Terms] = {
-            field: Terms.of(frame.select(lists).to_series(), earlier and earlier.terms[field])
+            field: Terms.of(frame.select(lists).to_series(), earlier.terms[field] if earlier else None)
             for field, lists in FIELDS.items()
         }
         self.listed: Array = frame["listed"].to_numpy()
@@ -100,10 +100,14 @@ class Catalog:
 
     @cached_property
     def names(self) -> Array:
-        """What a reason calls each item: its title on one line, shortened, or else its id."""
+        """What a reason calls each item: its title on one line, shortened, or else its id.
+
+        An item that was taken down is not named.
+        """
         title = pl.col("title").str.replace_all(r"\s+", " ")
         short = pl.when(title.str.len_chars() > 60).then(title.str.head(59) + "…").otherwise(title)
-        return self.frame.select(pl.coalesce("“" + short + "”", "item " + pl.col("item_id"))).to_series().to_numpy()
+        name = pl.when("listed").then(pl.coalesce("“" + short + "”", "item " + pl.col("item_id")))
+        return self.frame.select(name.otherwise(pl.lit("an item that is not listed"))).to_series().to_numpy()
 
     @cached_property
     def main_domain(self) -> str:
@@ -146,6 +150,6 @@ def seconds(times: pl.Series) -> Array:
 def _complete(items: pl.DataFrame) -> pl.DataFrame:
     blank = {name: pl.lit(None, dtype) for name, dtype in COLUMNS.items() if name not in items.columns}
     filled = items.with_columns(**blank).with_columns(
-        pl.col("domain").fill_null(DEFAULT_DOMAIN), pl.col("listed").fill_null(True)
+        pl.col("domain").fill_null(DEFAULT_DOMAIN).str.to_lowercase(), pl.col("listed").fill_null(True)
     )
     return filled.select(*COLUMNS, *(name for name in SPACES if name in items.columns))

@@ -37,6 +37,7 @@ class Channel(Protocol):
     features: ClassVar[tuple[str, ...]]  # what `measure` gives; the first is the channel's own score
     weight: ClassVar[float]  # its say in rank fusion
     places: ClassVar[tuple[int, int]]  # candidates that it offers, and further ones among new items
+    optional: ClassVar[bool]  # whether a build may drop it: others cover new items and new users
     live: ClassVar[bool]  # whether it is bound anew whenever events arrive, and not only when items do
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories
 
 PAGE = 20  # the list length for which channels' places are set; a longer list gets more in proportion
-BORROWED = 10
+BORROWED = 15
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,14 @@ class Candidates:
     batch: Batch
     items: Rows  # users x items; the value is 1 where a channel proposed the item
     ranks: dict[str, Array]  # by channel, float32 [candidates]: from 1, or infinite where it did not propose it
+
+    def where(self, keep: Array) -> Candidates:
+        return Candidates(self.batch, self.items.where(keep), {name: rank[keep] for name, rank in self.ranks.items()})
+
+    def pick(self, bounds: Array, entries: Array) -> Candidates:
+        """Some entries in another order, as rows with these bounds."""
+        items = Rows(bounds, self.items.columns[entries], self.items.values[entries])
+        return Candidates(self.batch, items, {name: rank[entries] for name, rank in self.ranks.items()})
 
 
 @dataclass(frozen=True)
@@ -62,18 +71,31 @@ class Sources:
     def new(self) -> Array:
         return self.activity.new(self.catalog)
 
+    @cached_property
+    def newest(self) -> float:
+        """The time of the newest event or item. One that is scheduled for later is not there yet."""
+        published = self.catalog.published
+        return float(np.max(published[published <= time.time()], initial=max(self.activity.now[0], 0.0)))
+
+    @cached_property
+    def _everything(self) -> Array:
+        return np.ones(self.catalog.size, bool)
+
+    def widen(self, batch: Batch) -> Batch:
+        if (lender := self.channels.get("neighbours")) is None:
+            return batch
+        return batch.borrowing(lender.propose(batch, Gate(self._everything, batch.seen, self.new), BORROWED, 0))
+
     def gather(self, batch: Batch, gate: Gate, n: int = PAGE, given: Rows | None = None) -> Candidates:
         """Every channel's candidates for lists of `n`, after any that are `given` (distinct in each row)."""
         stretch = max(n / PAGE, 1) ** 0.8
+        batch = self.widen(batch)
         proposed = {}
         for name, channel in self.channels.items():
             k, k_new = (round(places * stretch) for places in channel.places)
             proposed[name] = channel.propose(batch, gate, max(k, n) if name == "trending" else k, k_new)
-        if "neighbours" in proposed:
-            near = proposed["neighbours"].head(BORROWED)
-            batch = replace(batch, borrowed=near.weighted(near.values / near.sums(near.values).repeat(near.sizes)))
         items, ranks = merge([given or Rows.empty(batch.size), *proposed.values()], self.catalog.size)
-        offered = np.isfinite(ranks[1:]).any(axis=0)
+        offered = np.isfinite(ranks[1:].min(axis=0))
         return Candidates(batch, items.weighted(offered), dict(zip(proposed, ranks[1:], strict=True)))
 
 

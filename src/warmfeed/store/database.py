@@ -164,6 +164,13 @@ class Store:
         upto = self.marks().events if upto is None else upto
         return history.between(self._connections, after, upto, last)
 
+    def window(self, upto: int, size: int, liking: Sequence[str], older: int) -> pl.DataFrame:
+        """The newest `size` events, after the older ones that a build must not forget.
+
+        Those are each user's last `older` events with a name in `liking`, and each item's first event.
+        """
+        return history.window(self._connections, upto, size, liking, older)
+
     def events_of(self, user_ids: Sequence[str], last: int = 2000) -> pl.DataFrame:
         """The `last` newest events of each user, in time order, with the users in the order given."""
         return history.of_users(self._connections, user_ids, last)

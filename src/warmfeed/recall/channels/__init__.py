@@ -1,11 +1,12 @@
 """Every channel. A new one is a class that follows `Channel`, and a line here."""
 
 from warmfeed.recall.channel import Channel
+from warmfeed.recall.channels.factors import Factors
 from warmfeed.recall.channels.interests import DeclaredInterests
 from warmfeed.recall.channels.links import Neighbours, Swing, Transitions, TwoHops
 from warmfeed.recall.channels.terms import Authors, Graph, Tags, Words
 from warmfeed.recall.channels.trending import Fresh, Trending
-from warmfeed.recall.channels.vectors import Embedding, Factors, OwnVectors, Taste
+from warmfeed.recall.channels.vectors import Embedding, OwnVectors, Taste
 
 CHANNELS: dict[str, type[Channel]] = {
     channel.name: channel

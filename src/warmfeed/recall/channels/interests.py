@@ -24,6 +24,7 @@ class DeclaredInterests:
     features: ClassVar[tuple[str, ...]] = ("match",)
     weight: ClassVar[float] = 1.5
     places: ClassVar[tuple[int, int]] = (30, 5)
+    optional: ClassVar[bool] = False
     live: ClassVar[bool] = False
     idle = False
 
@@ -39,10 +40,10 @@ class DeclaredInterests:
         self._cached = 0
 
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
-        users = np.array(sorted(user for user, declared in batch.interests.items() if declared.names), np.int64)
+        users = np.array(sorted(batch.interests), np.int64)
         found = [
             top_scores(
-                (self._matches(batch.interests[user]) * self.lively)[None],
+                self._scores(batch.interests[user])[None],
                 gate._replace(barred=gate.barred.take(np.array([user]))),
                 k,
                 k_new,
@@ -62,12 +63,22 @@ class DeclaredInterests:
         reasons: list[str | None] = [None] * len(items.columns)
         for user, declared in batch.interests.items():
             best = np.zeros(items.sizes[user])
+            for place in np.flatnonzero(self._speaks(declared)[items.row(user)]):
+                reasons[items.bounds[user] + place] = f"in your language: {declared.language}"
             for index, name in enumerate(declared.names):
                 match = self._matches(declared, [index])[items.row(user)]
                 for place in np.flatnonzero(match > best):
                     reasons[items.bounds[user] + place] = f"your interest: {name}"
                 best = np.maximum(best, match)
         return reasons
+
+    def _scores(self, declared: Interests) -> Array:
+        """Matches in the user's language come first, and the rest of that language last."""
+        speaks = self._speaks(declared)
+        return (self._matches(declared) * (1 + speaks * np.float32(2)) + speaks * np.float32(0.1)) * self.lively
+
+    def _speaks(self, declared: Interests) -> Array:
+        return self.catalog.languages.matching(declared.language or "")
 
     def _matches(self, declared: Interests, among: Sequence[int] | None = None) -> Array:
         """Each item's best match [items] with the user's interests."""

@@ -20,6 +20,7 @@ class Links:
     features: ClassVar[tuple[str, ...]] = likeness.POOLS
     weight: ClassVar[float] = 0.5
     places: ClassVar[tuple[int, int]] = (20, 0)
+    optional: ClassVar[bool] = True
     live: ClassVar[bool] = False
 
     def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
@@ -47,6 +48,7 @@ class Neighbours(Links):
     name: ClassVar[str] = "neighbours"
     weight: ClassVar[float] = 1.0
     places: ClassVar[tuple[int, int]] = (30, 0)
+    optional: ClassVar[bool] = False  # it lends short histories their neighbours
 
     @classmethod
     def learn(cls, corpus: Corpus) -> Learned:

@@ -13,7 +13,7 @@ from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channel import Corpus, Learned
 from warmfeed.recall.reasons import citing, closest_anchors
 
-PROFILE_TERMS = 40
+PROFILE_TERMS = 80
 FAN_OUT = 200  # items that one term leads to, and as many new ones, so that a tag on everything costs little
 
 
@@ -24,6 +24,7 @@ class SharedTerms:
     features: ClassVar[tuple[str, ...]] = (*likeness.POOLS, "borrowed")
     weight: ClassVar[float] = 0.7
     places: ClassVar[tuple[int, int]] = (10, 10)
+    optional: ClassVar[bool] = False
     live: ClassVar[bool] = False
 
     @classmethod
@@ -33,12 +34,12 @@ class SharedTerms:
     def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
         self.catalog = catalog
         self.terms = terms = catalog.terms[self.name]
-        shared = terms.holders.sizes > 1
-        self.vectors = terms.vectors.where(shared[terms.vectors.columns])
+        self.vectors, self.width = terms.shared, len(terms.common)
         # Among equal matches the livelier and the newer item comes first.
         lively = 1 + 0.05 * np.log1p(activity.trend * catalog.size) + 0.05 / (1 + activity.ages(catalog) / 86400)
-        holders = terms.holders.weighted(terms.holders.values * (lively * catalog.listed)[terms.holders.columns])
-        gate = Gate(np.ones(catalog.size, bool), Rows.empty(terms.width), activity.new(catalog))
+        holders = terms.holders.take(terms.common)
+        holders = holders.weighted(holders.values * (lively * catalog.listed)[holders.columns])
+        gate = Gate(np.ones(catalog.size, bool), Rows.empty(self.width), activity.new(catalog))
         self.holders = capped(holders, gate)
 
     @property
@@ -46,8 +47,8 @@ class SharedTerms:
         return not len(self.vectors.columns)
 
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
-        everything = Gate.open(self.terms.width, Rows.empty(batch.size))
-        profiles = top_products(batch.anchors, self.vectors, everything, PROFILE_TERMS)
+        everything = Gate.open(self.width, Rows.empty(batch.size))
+        profiles = top_products(batch.widened or batch.anchors, self.vectors, everything, PROFILE_TERMS)
         return top_products(profiles, self.holders, gate, k, k_new)
 
     def measure(self, batch: Batch, candidates: Rows) -> Array:
@@ -58,13 +59,14 @@ class SharedTerms:
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
         anchors = closest_anchors(batch.anchors, items, self._pooled(batch.anchors, items))
         shared = _rarest_shared(anchors, items.columns, *self.vectors)
-        return self._worded(anchors, [self.terms.spelled[term] if term >= 0 else None for term in shared.tolist()])
+        spelled, terms = self.terms.spelled, np.where(shared >= 0, self.terms.common[shared], -1)
+        return self._worded(anchors, [spelled[term] if term >= 0 else None for term in terms.tolist()])
 
     def _worded(self, anchors: Array, terms: list[str | None]) -> Sequence[str | None]:
         return terms
 
     def _pooled(self, anchors: Rows, candidates: Rows) -> Array:
-        return likeness.by_terms(anchors, candidates, self.vectors, self.terms.width)
+        return likeness.by_terms(anchors, candidates, self.vectors, self.width)
 
 
 class Tags(SharedTerms):

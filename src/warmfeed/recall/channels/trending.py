@@ -20,6 +20,7 @@ class Trending:
     features: ClassVar[tuple[str, ...]] = ("trend", *(f"scale{scale}" for scale in range(SCALES)), "growth")
     weight: ClassVar[float] = 0.3
     places: ClassVar[tuple[int, int]] = (50, 0)
+    optional: ClassVar[bool] = False
     live: ClassVar[bool] = True
     idle = False
 
@@ -45,7 +46,9 @@ class Trending:
         liked, new = self.activity.fans[items.columns] > 0, self.new[items.columns]
         reasons = np.where(liked, "trending", np.where(new, "new", "from the catalogue")).tolist()
         unknown = (batch.length == 0)[items.owners].tolist()
-        return [f"{why} (fallback: no history yet)" if bare else why for why, bare in zip(reasons, unknown, strict=True)]
+        return [
+            f"{why} (fallback: no history yet)" if bare else why for why, bare in zip(reasons, unknown, strict=True)
+        ]
 
 
 class Fresh:
@@ -55,6 +58,7 @@ class Fresh:
     features: ClassVar[tuple[str, ...]] = ("appeal",)
     weight: ClassVar[float] = 0.1
     places: ClassVar[tuple[int, int]] = (25, 0)
+    optional: ClassVar[bool] = False
     live: ClassVar[bool] = False
     idle = False
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from warmfeed.graph.rows import Array, Gate, Rows, top_scores
-from warmfeed.graph.spaces import co_liked_axes, principal_axes, spectral_factors, unit
+from warmfeed.graph.spaces import co_liked_axes, principal_axes, unit
 from warmfeed.recall import likeness
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
@@ -14,6 +14,7 @@ from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channel import Corpus, Learned
 from warmfeed.recall.reasons import citing, closest_anchors
 
+CLOSE = 0.2  # the cosine from which a reason may call two items close
 SCORES_AT_ONCE = 1 << 20  # users are scanned a few at a time, so that memory never grows as users x items
 
 
@@ -23,6 +24,7 @@ class Space:
     features: ClassVar[tuple[str, ...]] = (*likeness.POOLS, "borrowed")
     weight: ClassVar[float] = 1.0
     places: ClassVar[tuple[int, int]] = (10, 15)
+    optional: ClassVar[bool] = False
     live: ClassVar[bool] = False
     wording: ClassVar[str] = "close in content to what you {}: {}"
 
@@ -35,7 +37,7 @@ class Space:
         return not self.vectors.shape[1]
 
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
-        anchors = batch.anchors
+        anchors = batch.widened or batch.anchors
         users = anchors.sizes.nonzero()[0]
         if not len(users):
             return Rows.empty(batch.size)
@@ -59,7 +61,8 @@ class Space:
         return pooled
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
-        anchors = closest_anchors(batch.anchors, items, likeness.by_vectors(batch.anchors, items, self.vectors))
+        pooled = likeness.by_vectors(batch.anchors, items, self.vectors)
+        anchors = np.where(pooled[likeness.CLOSEST] >= CLOSE, closest_anchors(batch.anchors, items, pooled), -1)
         return citing(self.catalog, anchors, self.wording)
 
 
@@ -105,24 +108,8 @@ class Taste(Projected):
     name: ClassVar[str] = "taste"
     weight: ClassVar[float] = 0.5
     places: ClassVar[tuple[int, int]] = (10, 25)
+    optional: ClassVar[bool] = True
 
     @classmethod
     def _axes(cls, vectors: Array, corpus: Corpus) -> Learned:
         return co_liked_axes(vectors, corpus.together, 48)
-
-
-class Factors(Space):
-    """A smooth summary of who likes what, which links items that share no fan. Learned: `vectors`."""
-
-    name: ClassVar[str] = "factors"
-    weight: ClassVar[float] = 0.3
-    places: ClassVar[tuple[int, int]] = (10, 0)
-    wording: ClassVar[str] = "because you {} {}"
-
-    @classmethod
-    def learn(cls, corpus: Corpus) -> Learned:
-        return {"vectors": spectral_factors(corpus.together, 48)}
-
-    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
-        vectors = learned["vectors"]
-        super().__init__(np.pad(vectors, ((0, catalog.size - len(vectors)), (0, 0))), catalog)

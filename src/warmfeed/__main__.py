@@ -1,0 +1,5 @@
+"""`python -m warmfeed`."""
+
+from warmfeed.cli import main
+
+main()

@@ -1,0 +1,69 @@
+"""All that a build makes, and its form in a snapshot."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from warmfeed.feed.pipeline import Pipeline
+from warmfeed.graph.rows import Array
+from warmfeed.ranking.blender import Blender
+from warmfeed.ranking.forest import Forest
+from warmfeed.recall.activity import Activity
+from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.log import Reading
+from warmfeed.recall.sources import Sources
+from warmfeed.store.database import Marks
+from warmfeed.store.snapshots import Contents
+
+
+@dataclass(frozen=True)
+class Model:
+    pipeline: Pipeline
+    reading: Reading
+    marks: Marks  # how much of the store it knows
+    has_items: bool  # if not, the events define the items
+    text_model: str  # "" for none
+    text_revision: str | None
+    report: dict[str, Any]
+
+    def packed(self) -> Contents:
+        sources, blender = self.pipeline.sources, self.pipeline.blender
+        groups = {"activity": sources.activity.arrays(), **{f"channel.{k}": v for k, v in sources.learned.items()}}
+        for name, forest in (("relevance", blender.relevance), ("clicks", blender.clicks)):
+            groups[name] = {} if forest is None else forest._asdict()
+        manifest = {
+            "marks": asdict(self.marks),
+            "reading": asdict(self.reading),
+            "has_items": self.has_items,
+            "text_model": self.text_model,
+            "text_revision": self.text_revision,
+            "channels": list(sources.learned),
+            "blender": {"channels": blender.channels, "dropped": blender.dropped, "leaders": blender.leaders},
+            "report": self.report,
+        }
+        arrays = {f"{group}/{name}": array for group, held in groups.items() for name, array in held.items()}
+        return Contents(manifest, sources.catalog.frame, arrays)
+
+    @classmethod
+    def unpacked(cls, contents: Contents) -> Model:
+        manifest = contents.manifest
+
+        def group(name: str) -> dict[str, Array]:
+            return {
+                key.partition("/")[2]: array for key, array in contents.arrays.items() if key.startswith(f"{name}/")
+            }
+
+        learned = {name: group(f"channel.{name}") for name in manifest["channels"]}
+        sources = Sources.bind(Catalog(contents.catalog), Activity(**group("activity")), learned)
+        relevance, clicks = (Forest(**held) if held else None for held in (group("relevance"), group("clicks")))
+        channels, dropped, leaders = (tuple(manifest["blender"][key]) for key in ("channels", "dropped", "leaders"))
+        return cls(
+            pipeline=Pipeline(sources, Blender(channels, dropped, leaders, relevance, clicks)),
+            reading=Reading(**manifest["reading"]),
+            marks=Marks(**manifest["marks"]),
+            has_items=manifest["has_items"],
+            text_model=manifest["text_model"],
+            text_revision=manifest["text_revision"],
+            report=manifest["report"],
+        )

@@ -1,0 +1,184 @@
+"""The commands. Nothing heavy is imported until one runs."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import warmfeed
+from warmfeed.cli import options as o
+from warmfeed.cli.output import emit, emit_record, show_evaluation, show_import, show_table
+from warmfeed.data.errors import InputError
+
+if TYPE_CHECKING:
+    from warmfeed.data.schemas import Kind
+
+app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("warmfeed"))
+        raise Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """A self-hosted recommendation engine for short-video and news feeds."""
+
+
+@app.command()
+def demo(
+    workspace: Annotated[
+        Path | None, Option("--workspace", "-w", metavar="DIR", help="Keep the sample here, to try other commands on.")
+    ] = None,
+) -> None:
+    """Build the bundled, made-up sample and show its feeds."""
+    from warmfeed.demo.tour import tour
+
+    for words, table in tour(workspace):
+        print(words, flush=True)
+        if table is not None:
+            show_table(table)
+
+
+@app.command("import")
+def import_(
+    items: o.Items = None,
+    events: o.Events = None,
+    graph: o.Graph = None,
+    users: o.Users = None,
+    column: o.Columns = None,
+    date_order: o.Dates = None,
+    skip_bad_rows: o.SkipBadRows = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show how the files are read, and store nothing.")] = False,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """Load files into the store."""
+    with warmfeed.Workspace(workspace) as opened:
+        load = partial(opened.import_, columns=o.column_map(column), date_order=date_order, skip_bad_rows=skip_bad_rows)
+        emit(partial(load, items, events, graph, users, dry_run=dry_run), output, show_import)
+
+
+@app.command()
+def build(
+    items: o.Items = None,
+    events: o.Events = None,
+    graph: o.Graph = None,
+    users: o.Users = None,
+    effort: o.Effort = "standard",
+    column: o.Columns = None,
+    date_order: o.Dates = None,
+    skip_bad_rows: o.SkipBadRows = False,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """Import any files given, train, and publish a snapshot."""
+    with warmfeed.Workspace(workspace) as opened:
+        run = partial(opened.build, columns=o.column_map(column), date_order=date_order, skip_bad_rows=skip_bad_rows)
+        emit_record(partial(run, items, events, graph, users, effort=effort), output)
+
+
+@app.command()
+def recommend(
+    user: Annotated[str | None, Argument(help="A user's id.", show_default=False)] = None,
+    requests: o.Requests = None,
+    n: o.Length = 20,
+    domain: o.Domain = None,
+    channel: Annotated[str | None, Option(help="One channel's own list, such as swing or trending.")] = None,
+    plain: Annotated[bool, Option("--plain", help="Relevance order alone: no diversity or exploration.")] = False,
+    language: o.Language = None,
+    category: o.Category = None,
+    tag: o.Tag = None,
+    exclude: o.Exclude = None,
+    column: o.Columns = None,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """The feed of one user, or of a file of users."""
+    with warmfeed.Workspace(workspace) as opened:
+        ask = partial(opened.recommend, user, requests=requests, n=n, channel=channel, plain=plain)
+        wanted = o.filters(domain, language, category, tag, exclude)
+        emit(partial(ask, columns=o.column_map(column), **wanted), output)
+
+
+@app.command()
+def similar(
+    item: Annotated[str, Argument(help="An item's id.")],
+    n: o.Length = 20,
+    domain: o.Domain = None,
+    language: o.Language = None,
+    category: o.Category = None,
+    tag: o.Tag = None,
+    exclude: o.Exclude = None,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """Items like one item."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit(partial(opened.similar, item, n=n, **o.filters(domain, language, category, tag, exclude)), output)
+
+
+@app.command()
+def trending(
+    n: o.Length = 20,
+    domain: o.Domain = None,
+    language: o.Language = None,
+    category: o.Category = None,
+    tag: o.Tag = None,
+    exclude: o.Exclude = None,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """What is popular now."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit(partial(opened.trending, n=n, **o.filters(domain, language, category, tag, exclude)), output)
+
+
+@app.command()
+def score(
+    pairs: o.Pairs, column: o.Columns = None, workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None
+) -> None:
+    """The click probability of pairs of user and item."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit(partial(opened.score, pairs, columns=o.column_map(column)), output)
+
+
+@app.command()
+def evaluate(effort: o.Effort = "quick", workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None) -> None:
+    """Measure feeds on the newest events, beside baselines."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit(partial(opened.evaluate, effort=effort), output, show_evaluation)
+
+
+@app.command()
+def export(
+    items: o.Items = None,
+    events: o.Events = None,
+    graph: o.Graph = None,
+    users: o.Users = None,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+) -> None:
+    """Write stored tables, in a form that imports back."""
+    given: dict[Kind, Path | None] = {"items": items, "events": events, "graph": graph, "users": users}
+    paths = {kind: path for kind, path in given.items() if path is not None}
+    if not paths:
+        raise InputError("Name a file for at least one table, as in --items items.parquet.")
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise InputError("Each table needs a file of its own.")
+    with warmfeed.Workspace(workspace) as opened:
+        for kind, path in paths.items():
+            emit(partial(opened.export, kind), path)
+
+
+@app.command()
+def status(workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None) -> None:
+    """What is stored, and what is served."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit_record(opened.status, output)

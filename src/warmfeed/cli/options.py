@@ -1,0 +1,56 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from warmfeed.data.errors import InputError
+
+DEFAULT_FOLDER = Path("warmfeed-data")
+
+
+def _file(name: str, help: str) -> Any:
+    return Option(name, metavar="FILE", help=help, show_default=False)
+
+
+Folder = Annotated[Path, Option("--workspace", "-w", metavar="DIR", help="The workspace.")]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="Write here: .csv, .tsv, .jsonl, .json, .parquet or .xlsx."),
+]
+Items = Annotated[Path | None, _file("--items", "Items: item_id, title, tags, ...")]
+Events = Annotated[Path | None, _file("--events", "Events: user_id, item_id, timestamp, event, ...")]
+Graph = Annotated[Path | None, _file("--graph", "Triples: head, relation, tail.")]
+Users = Annotated[Path | None, _file("--users", "Users: user_id, language, interests.")]
+Requests = Annotated[Path | None, _file("--requests", "Many users: user_id, and optionally domain.")]
+Pairs = Annotated[Path, _file("--pairs", "Rows of user_id and item_id.")]
+Columns = Annotated[
+    list[str] | None, Option("--column", metavar="THEIRS=OURS", help="Read a header as one of ours. May be repeated.")
+]
+Dates = Annotated[Literal["day-first", "month-first"] | None, Option(help="How to read a date such as 03/04/2025.")]
+SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Import the good rows, and write the others to a file.")]
+Effort = Annotated[Literal["quick", "standard", "thorough"], Option(help="How much training to do.")]
+Length = Annotated[int, Option("-n", help="Items in a list.")]
+Domain = Annotated[str | None, Option(help="The domain of the items, such as video or news.")]
+Language = Annotated[str | None, Option(help="Only items in this language.")]
+Category = Annotated[str | None, Option(help="Only items in this category or under it.")]
+Tag = Annotated[str | None, Option(help="Only items with this tag.")]
+Exclude = Annotated[list[str] | None, Option(metavar="ITEM", help="Leave this item out. May be repeated.")]
+
+
+def column_map(pairs: list[str] | None) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs or ():
+        theirs, _, ours = pair.rpartition("=")
+        if not theirs or not ours:
+            raise InputError(f"--column {pair!r} is not of the form THEIRS=OURS, as in --column video_id=item_id.")
+        if mapping.setdefault(theirs, ours) != ours:
+            raise InputError(f"--column maps {theirs!r} twice, to {mapping[theirs]!r} and to {ours!r}.")
+    return mapping
+
+
+def filters(
+    domain: str | None, language: str | None, category: str | None, tag: str | None, exclude: list[str] | None
+) -> dict[str, Any]:
+    return {"domain": domain, "language": language, "category": category, "tag": tag, "exclude": exclude or ()}

@@ -1,0 +1,112 @@
+"""Results go to a file, to a terminal as a table, or to a pipe as JSON Lines."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+TERMINAL_ROWS = 1_000
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str, lines: bool = False) -> str:
+    """Without the characters that a terminal would obey."""
+    return _CONTROLS.sub("\ufffd", text if lines else " ".join(text.split()))
+
+
+def emit(
+    make: Callable[[], pl.DataFrame], path: Path | None, show: Callable[[pl.DataFrame], None] | None = None
+) -> None:
+    """`make` is called only once the path is known to be writable. `show` lays the result out for a terminal."""
+    from warmfeed.data.writers import check_output, write_table
+
+    if path is not None:
+        check_output(path)
+        write_table(make(), path)
+    elif sys.stdout.isatty():
+        (show or show_table)(make())
+    else:
+        for rows in make().iter_slices():
+            sys.stdout.buffer.write(rows.write_ndjson().encode())
+        sys.stdout.buffer.flush()
+
+
+def emit_record(make: Callable[[], dict[str, Any]], path: Path | None) -> None:
+    import polars as pl
+
+    if path is not None:
+        emit(lambda: pl.DataFrame([dict(_flat(make()))]), path)
+    elif sys.stdout.isatty():
+        _show_record(make())
+    else:
+        print(json.dumps(make(), default=lambda moment: moment.isoformat()))
+
+
+def show_table(frame: pl.DataFrame) -> None:
+    _print(frame.columns, frame.head(TERMINAL_ROWS).rows())
+    if frame.height > TERMINAL_ROWS:
+        print(f"... and {frame.height - TERMINAL_ROWS:,} more rows: write them with -o FILE.")
+
+
+def show_import(report: pl.DataFrame) -> None:
+    for row in report.iter_rows(named=True):
+        done = "nothing stored" if row["new"] is None else f"{row['new']:,} new, {row['changed']:,} changed"
+        print(printable(f"{row['source']}: {row['read']:,} rows of {row['table']}, {row['rejected']:,} bad; {done}"))
+        _print(["column", "read as"], (column.values() for column in row["columns"]))
+        if row["events"]:
+            _print(["event", "rows", "read as"], (event.values() for event in row["events"][:50]))
+
+
+def show_evaluation(report: pl.DataFrame) -> None:
+    """Every model over all requests, and the slices of the feed and the baselines."""
+    measures = [name for name in report.columns if f"{name}_low" in report.columns]
+    rows = report.rows(named=True)
+    sliced = [row for row in rows if row["slice"] != "all" and not row["model"].startswith(("only", "without"))]
+    _print(
+        ["slice", "model", "requests", *measures],
+        (
+            [row["slice"], row["model"], row["requests"]]
+            + [f"{row[name]:.3f} ±{(row[f'{name}_high'] - row[f'{name}_low']) / 2:.3f}" for name in measures]
+            for row in [row for row in rows if row["slice"] == "all"] + sorted(sliced, key=lambda row: row["slice"])
+        ),
+    )
+
+
+def _show_record(record: dict[str, Any]) -> None:
+    channels = record.get("build", record).pop("channels", None)
+    _print([], _flat(record))
+    if channels:
+        _print(["channel", "NDCG@10 alone", "added", "kept"], (channel.values() for channel in channels))
+
+
+def _flat(record: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
+
+
+def _print(header: list[str], rows: Iterable[Iterable[Any]]) -> None:
+    from rich.box import SIMPLE_HEAD
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(name, overflow="fold") for name in header), box=SIMPLE_HEAD, show_header=bool(header))
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row))
+    Console().print(table)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(str(value))

@@ -1,0 +1,80 @@
+"""The demo: build the sample, then meet a user with two clicks and a video with none."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from warmfeed.data.errors import InputError
+from warmfeed.demo.sample import NEW_VIDEO, Sample, make_sample
+from warmfeed.workspace.verbs import Workspace
+
+TOPIC = "cricket"  # of the new video
+_MARK = "made-up-sample"
+
+
+def tour(folder: Path | None) -> Iterator[tuple[str, pl.DataFrame | None]]:
+    """Words, each with any table that goes under them. With no `folder`, nothing is kept."""
+    with nullcontext(folder) if folder else TemporaryDirectory() as path, Workspace(path) as workspace:
+        _claim(workspace)
+        sample = make_sample()
+        yield (
+            (
+                f"A made-up sample: {sample.items.height} videos in {sample.items['language'].n_unique()} languages, "
+                f"and {sample.events.height:,} events of simulated viewers."
+            ),
+            None,
+        )
+        workspace.build(sample.items, sample.events, users=sample.users, effort="quick")
+
+        def described(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
+            joined = rows.select("item_id", *columns).join(sample.items, on="item_id", maintain_order="left")
+            return joined.select("title", "tags", *columns)
+
+        workspace.import_(events=sample.newcomer)
+        yield "\nAfter the build, a new user clicks on two videos:", described(sample.newcomer)
+        yield (
+            "Their feed, with no rebuild:",
+            described(workspace.recommend(sample.newcomer["user_id"][0], n=6), "reason"),
+        )
+
+        workspace.import_(items=sample.new_video)
+        yield (
+            f"A video arrives with no tags and no views: “{NEW_VIDEO['title']}”. It reaches:",
+            reach(workspace, sample),
+        )
+        if folder:
+            yield f"Try: warmfeed recommend {sample.tastes['user_id'][0]} -w {folder}", None
+
+
+def reach(workspace: Workspace, sample: Sample) -> pl.DataFrame:
+    """The share of each group of viewers, by their simulated taste, who have the new video in a feed of 20."""
+    feeds = workspace.recommend(requests=sample.tastes.select("user_id"))
+    reached = feeds.filter(item_id=NEW_VIDEO["item_id"])["user_id"]
+    follows, speaks = (
+        pl.col("topics").list.contains(TOPIC),
+        pl.col("languages").list.contains(sample.new_video["language"][0]),
+    )
+    group = (
+        pl.when(follows & speaks)
+        .then(pl.lit(f"follow {TOPIC}, and speak its language"))
+        .when(follows)
+        .then(pl.lit(f"follow {TOPIC}, in other languages"))
+        .otherwise(pl.lit("have other tastes"))
+    )
+    return (
+        sample.tastes.group_by(group.alias("viewers who"))
+        .agg(count=pl.len(), percent_reached=(100 * pl.col("user_id").is_in(reached.implode()).mean()).round())
+        .sort("viewers who")
+    )
+
+
+def _claim(workspace: Workspace) -> None:
+    """Made-up rows must never land among real ones."""
+    mark = workspace.path / _MARK
+    if workspace.exists and not mark.exists():
+        raise InputError(f"{workspace.path} already holds a workspace. Give the demo a folder of its own.")
+    workspace.create()
+    mark.touch()

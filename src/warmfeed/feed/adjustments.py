@@ -1,0 +1,55 @@
+"""What a feed owes its user whether or not the blender had the data to learn it. Each gives factors for scores."""
+
+import numpy as np
+
+from warmfeed.feed.resemblance import Content
+from warmfeed.graph.rows import Array, Rows
+from warmfeed.recall.batch import Batch
+from warmfeed.recall.sources import Sources
+
+DISLIKE_COST = 4.0  # in log odds, for an item just like a disliked one
+INTEREST_BOOST, INTEREST_HALF_LIFE = 6.0, 4.0  # a declared interest counts for less as likes pile up
+SHOWN_BEFORE = 0.5
+UNREAD_LANGUAGE, UNDECLARED_LANGUAGE = 0.6, 1e-3
+
+
+def dislikes(content: Content, batch: Batch, items: Rows) -> Array | float:
+    """Items like what the user turned down fall, and less so if they are also like what the user liked."""
+    if not len(batch.disliked.columns):
+        return 1.0
+    judged = (batch.disliked.sizes > 0).repeat(items.sizes)
+    some = items.where(judged)
+    strong = batch.disliked.where(batch.disliked.values < -1)
+    against = np.maximum(content.closest(some, strong), 0.5 * content.closest(some, batch.disliked))
+    factors = np.ones(len(judged), np.float32)
+    factors[judged] = np.exp(-DISLIKE_COST * against**2 * (1 - 0.6 * content.closest(some, batch.anchors.head(10))))
+    return factors
+
+
+def interests(sources: Sources, batch: Batch, items: Rows) -> Array | float:
+    if not batch.interests or "interests" not in sources.channels:
+        return 1.0
+    boost = INTEREST_BOOST / (1 + batch.length / INTEREST_HALF_LIFE)
+    return 1 + boost.repeat(items.sizes) * sources.channels["interests"].measure(batch, items)[0]
+
+
+def shown_before(batch: Batch, items: Rows) -> Array | float:
+    if not len(batch.shown.columns):
+        return 1.0
+    return np.where(items.lookup(batch.shown.weighted(batch.shown.values + 1)) > 0, SHOWN_BEFORE, 1)
+
+
+def languages(sources: Sources, batch: Batch, items: Rows) -> Array | float:
+    """A language that the user has not watched falls. For one who declared another, it only fills a page."""
+    known = sources.catalog.languages
+    if len(known.names) < 2:
+        return 1.0
+    codes = known.codes[items.columns]
+    foreign = (codes >= 0) & (items.lookup(batch.anchors, known.codes) == 0)
+    factors = np.where(batch.anchors.sums(known.codes[batch.anchors.columns] >= 0) > 0, UNREAD_LANGUAGE, 1.0)
+    for row, declared in batch.interests.items():
+        if declared.language:
+            mine = slice(*items.bounds[row : row + 2])
+            foreign[mine] &= codes[mine] != known.numbers.get(declared.language, -2)
+            factors[row] = UNDECLARED_LANGUAGE
+    return np.where(foreign, factors.repeat(items.sizes), 1)

@@ -1,0 +1,130 @@
+"""Training examples for the blender: replayed requests, their candidates' features, and what was liked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from warmfeed.graph.rows import Array, Rows
+from warmfeed.ranking.features import Features
+from warmfeed.ranking.fusion import fuse
+from warmfeed.ranking.holdout import Evidence, Holdout, Replay
+from warmfeed.recall.sources import Sources
+from warmfeed.recall.threads import in_parallel
+
+X = lambda k, d: type(d)(os.environ.get(k, d))
+
+NEGATIVES = X("NEG", 60)  # kept of a request's candidates, on average
+WINDOWS = X("WINDOWS", 3)
+USER_FOLDS = 5
+FEW_REQUESTS = X("FEW", 3000)  # with fewer than this in the windows, users are held out too
+CHECKED_SHARE, MOST_CHECKS = 0.15, 1500  # users whose requests are kept whole, to check the blender on
+USERS_AT_ONCE = 4096
+LEAST_EVENTS = 500
+MOST_SHOWINGS = 400_000
+
+
+class Requests(NamedTuple):
+    """Requests that had a liked item among their candidates."""
+
+    features: Array  # float32 [features, candidates]
+    liked: Rows  # requests x candidates; the value is 1 where it was liked, else 0
+    ranks: Array  # float32 [channels + 1, candidates]; the last row is the fused score
+    lengths: Array  # [requests], of the history
+    answers: Array  # [requests], liked items, among the candidates or not
+
+    @classmethod
+    def stack(cls, parts: Sequence[Requests]) -> Requests:
+        features, liked, ranks, lengths, answers = zip(*parts, strict=True)
+        return cls(np.hstack(features), Rows.stack(liked), np.hstack(ranks), np.hstack(lengths), np.hstack(answers))
+
+    def sampled(self, rng: np.random.Generator) -> Requests:
+        """With the liked candidates, and only some of the others."""
+        sizes = self.liked.sizes
+        keep = (self.liked.values > 0) | (rng.random(sizes.sum()) * sizes.repeat(sizes) < NEGATIVES)
+        return self._replace(features=self.features[:, keep], liked=self.liked.where(keep), ranks=self.ranks[:, keep])
+
+
+@dataclass
+class Examples:
+    training: list[Requests] = field(default_factory=list)  # sampled
+    checking: list[Requests] = field(default_factory=list)  # whole, and of users who are not in `training`
+    checks_asked: int = 0  # requests replayed for `checking`, with or without a liked candidate
+    showings: list[tuple[Array, Array]] = field(default_factory=list)  # features, and whether it was liked
+
+    @property
+    def size(self) -> int:
+        return sum(part.liked.height for part in self.training)
+
+
+def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: int) -> Examples:
+    """About `budget` requests, from the newest window of the log and then from the ones before it."""
+    examples, rng = Examples(), np.random.default_rng(0)
+    checked = rng.random(evidence.users) < CHECKED_SHARE
+
+    def add(features: Features, replays: Callable[[Sources, Array], Iterable[Replay]], users: Array) -> None:
+        def whole(replay: Replay) -> Requests:
+            return _requests(features, channels, replay)
+
+        def sampled(replay: Replay) -> Requests:
+            return whole(replay).sampled(np.random.default_rng(replay.users))
+
+        if sum(part.liked.height for part in examples.checking) < MOST_CHECKS:
+            checks = list(replays(features.sources, users[checked[users]]))
+            examples.checks_asked += sum(int(np.count_nonzero(replay.liked.sizes)) for replay in checks)
+            examples.checking += in_parallel(whole, checks, threads)
+        examples.training += in_parallel(sampled, replays(features.sources, users[~checked[users]]), threads)
+
+    end = len(evidence.log.item)
+    for window in range(WINDOWS):
+        start = evidence.window_before(end)
+        if not start or (window and examples.size >= budget * X("TOPUP", 0.3)):
+            break
+        holdout, features = Holdout(evidence, start, end, rng), Features(evidence.sources(start))
+        users = rng.permutation(holdout.users)
+        for first in range(0, len(users), USERS_AT_ONCE):
+            if examples.size < budget:
+                add(features, holdout.mixed, users[first : first + USERS_AT_ONCE])
+        if not window and (evidence.log.weight[start:] <= 0).any():
+            examples.showings = _showings(holdout, features, channels, threads)
+        end = start
+    if examples.size < FEW_REQUESTS and len(evidence.log.item) >= LEAST_EVENTS:
+        # A small site has few users in any window, but each of its users was new once.
+        holdout = Holdout(evidence, 0, len(evidence.log.item), rng)
+        for users in np.array_split(rng.permutation(holdout.users)[:FEW_REQUESTS], USER_FOLDS):
+            add(Features(evidence.sources_without(users)), holdout.as_newcomers, users)
+    return examples
+
+
+def _requests(features: Features, channels: Sequence[str], replay: Replay) -> Requests:
+    candidates = features.sources.gather(replay.batch, replay.gate)
+    items = candidates.items
+    liked = items.lookup(replay.liked) > 0
+    answered = items.sums(liked) > 0
+    keep = answered.repeat(items.sizes)
+    candidates = candidates.where(keep)
+    missing = np.full(np.count_nonzero(keep), np.inf, np.float32)
+    return Requests(
+        features.of(candidates, channels),
+        Rows.of(items.sizes[answered], candidates.items.columns, liked[keep]),
+        np.array([*(candidates.ranks.get(name, missing) for name in channels), fuse(candidates)], np.float32),
+        replay.batch.length[answered],
+        replay.liked.sizes[answered],
+    )
+
+
+def _showings(holdout: Holdout, features: Features, channels: Sequence[str], threads: int) -> list[tuple[Array, Array]]:
+    sources = features.sources
+
+    def measure(replay: Replay) -> tuple[Array, Array]:
+        candidates = sources.gather(replay.batch, replay.gate, given=replay.outcomes)
+        given = candidates.items.places < replay.outcomes.sizes.repeat(candidates.items.sizes)
+        return features.of(candidates, channels)[:, given], replay.outcomes.values > 0
+
+    users = holdout.rng.permutation(holdout.active_users)
+    users = users[np.cumsum(holdout.bounds[users + 1] - holdout.cuts[users]) <= MOST_SHOWINGS]
+    return list(in_parallel(measure, holdout.at_start(sources, users), threads))

@@ -1,0 +1,163 @@
+"""Fitting the blender, and checking that it and each channel earn their place."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from warmfeed.data.settings import Effort
+from warmfeed.graph.rows import Array
+from warmfeed.metrics.measures import clearly_better, gains, interval
+from warmfeed.ranking.blender import BLENDER, FUSION, HISTORIES, Blender, history_bands
+from warmfeed.ranking.examples import Examples, Requests, X, collect
+from warmfeed.ranking.features import feature_names
+from warmfeed.ranking.forest import LEAVES, Forest
+from warmfeed.ranking.holdout import Evidence
+from warmfeed.recall.channels import CHANNELS
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+log = logging.getLogger(__name__)
+
+REQUESTS = {"quick": 15_000, "standard": 30_000, "thorough": 60_000}
+LEAST_REQUESTS, LEAST_CHECKS = 200, 30
+LEAST_SHOWINGS = 200  # liked, and as many not
+LEAST_GAIN = 0.01  # the share of the trees' gain under which a channel has to show that it helps
+# The first is better where a request has one answer, and the second where it has many. Their mean does well on both.
+OBJECTIVES = ({"objective": "lambdarank", "lambdarank_truncation_level": 20}, {"objective": "rank_xendcg"})
+TREES = {
+    "num_leaves": LEAVES - 1,
+    "learning_rate": X("LR", 0.15),
+    "max_bin": 63,
+    "feature_fraction": X("FF", 0.3),
+    "min_data_in_leaf": X("MINLEAF", 150),
+    "lambda_l2": X("L2", 30.0),
+    "metric": "None",
+    "use_missing": False,
+    "feature_pre_filter": False,
+    "force_col_wise": True,
+    "deterministic": True,
+    "verbosity": -1,
+}
+
+
+@dataclass(frozen=True)
+class Trained:
+    blender: Blender = field(default_factory=Blender)
+    # NDCG@10 on the holdout: of the blender, with its interval, and of each channel alone and by what it adds.
+    holdout: dict[str, float] | None = None
+    channels: list[dict[str, Any]] = field(default_factory=list)
+
+
+def train(evidence: Evidence, channels: Sequence[str], effort: Effort, threads: int) -> Trained:
+    trained = fit(collect(evidence, channels, REQUESTS[effort], threads), channels, threads)
+    if trained.holdout is None:
+        log.info("There is too little to train a blender on, so the channels are fused with fixed weights")
+    else:
+        log.info("Trained the blender: NDCG@10 %.3f on the holdout", trained.holdout["ndcg@10"])
+    return trained
+
+
+def fit(examples: Examples, channels: Sequence[str], threads: int) -> Trained:
+    """Fit on most users and check on the others. Too few examples give fixed rank fusion."""
+    if examples.size < LEAST_REQUESTS or sum(part.liked.height for part in examples.checking) < LEAST_CHECKS:
+        return Trained(channels=[{"name": name, "alone": None, "added": None, "kept": True} for name in channels])
+    checking = Requests.stack(examples.checking)
+    answered = checking.liked.height / examples.checks_asked
+
+    def calibrated(forest: Forest) -> Forest:
+        return forest.rescaled(*_calibration(forest.predict(checking.features), checking.liked.values, answered))
+
+    boosters = _rankers(examples, threads)
+    forest = calibrated(Forest.joined([calibrated(Forest.of(booster)) for booster in boosters]))
+    gain = np.sum([b.feature_importance("gain") / (b.feature_importance("gain").sum() + 1e-9) for b in boosters], 0)
+
+    def without(*names: str) -> Array:
+        """NDCG with channels switched off: their features read as zeros, and what they alone found is gone."""
+        found = np.isfinite(checking.ranks[:-1][~np.isin(channels, names)]).any(axis=0)
+        scores = forest.blind_to(np.isin(owners, names)).predict(checking.features)
+        return _ndcg(checking, np.where(found, scores, -np.inf))
+
+    owners = np.array([name.partition(".")[0] for name in feature_names(channels)])
+    results = {BLENDER: without(), FUSION: _ndcg(checking, checking.ranks[-1])}
+    results |= {name: _ndcg(checking, -ranks) for name, ranks in zip(channels, checking.ranks, strict=False)}
+    added = {name: (results[BLENDER] - without(name)).sum() for name in channels}
+    leaders = tuple(_leader(results, history_bands(checking.lengths) == band) for band in range(len(HISTORIES)))
+    idle = [name for name in channels if gain[owners == name].sum() < LEAST_GAIN * gain.sum()]
+    dropped = tuple(name for name in idle if CHANNELS[name].optional and name not in leaders and added[name] <= 0)
+    asked = examples.checks_asked
+    mean, low, high = interval(np.pad(results[BLENDER], (0, asked - checking.liked.height)))
+    return Trained(
+        Blender(tuple(channels), dropped, leaders, forest, _clicks(examples.showings, threads)),
+        {"requests": asked, "ndcg@10": mean, "low": low, "high": high},
+        [
+            {
+                "name": name,
+                "alone": results[name].sum() / asked,
+                "added": added[name] / asked,
+                "kept": name not in dropped,
+            }
+            for name in channels
+        ],
+    )
+
+
+def _rankers(examples: Examples, threads: int) -> list[Booster]:
+    """The count of trees follows the data: a check of a few hundred requests is too noisy to stop early on."""
+    import lightgbm
+
+    trees = int(np.clip(examples.size // X("PER", 100), X("MINT", 50), 150))
+    requests, examples.training = Requests.stack(examples.training), []
+    data = lightgbm.Dataset(requests.features.T, requests.liked.values, group=requests.liked.sizes)
+    return [lightgbm.train(TREES | objective | {"num_threads": threads}, data, trees) for objective in OBJECTIVES]
+
+
+def _clicks(showings: list[tuple[Array, Array]], threads: int) -> Forest | None:
+    """A click model, with what was shown and not liked as its negatives."""
+    import lightgbm
+
+    liked = np.concatenate([np.zeros(0, bool), *(liked for _, liked in showings)])
+    if min(np.count_nonzero(liked), np.count_nonzero(~liked)) < LEAST_SHOWINGS:
+        return None
+    features = np.hstack([features for features, _ in showings]).T
+    cut = len(liked) * 85 // 100  # users come in random order, each one's showings together
+    data = lightgbm.Dataset(features[:cut], liked[:cut])
+    settings = {"objective": "binary", "metric": "binary_logloss", "learning_rate": 0.05, "num_threads": threads}
+    check, stop = data.create_valid(features[cut:], liked[cut:]), lightgbm.early_stopping(30, verbose=False)
+    return Forest.of(lightgbm.train(TREES | settings, data, 300, valid_sets=[check], callbacks=[stop]))
+
+
+def _ndcg(requests: Requests, scores: Array) -> Array:
+    """Of each request, with its candidates ordered by `scores`; one that scores minus infinity is not listed."""
+    liked = requests.liked
+    order = np.lexsort((-scores, liked.owners))
+    hits = (liked.values > 0)[order] & np.isfinite(scores[order])
+    return liked.sums(hits * gains(liked.places + 1, requests.answers.repeat(liked.sizes)))
+
+
+def _leader(results: dict[str, Array], among: Array) -> str:
+    if not among.any():
+        return FUSION
+    best = max(results, key=lambda name: results[name][among].mean())
+    return best if clearly_better(results[best][among], results[BLENDER][among]) else BLENDER
+
+
+def _calibration(scores: Array, liked: Array, answered: float) -> tuple[float, float]:
+    """Platt's slope and intercept. The candidates are those of the `answered` share of requests."""
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
+    weights = np.where(liked > 0, 1, 1 / answered) / liked.sum()
+
+    def loss(line: Array) -> tuple[float, Array]:
+        odds = line[0] * scores.astype(np.float64) + line[1]
+        errors = weights * (expit(odds) - liked)
+        return weights @ (np.logaddexp(0, odds) - liked * odds), np.array([errors @ scores, errors.sum()])
+
+    slope, intercept = minimize(loss, [1.0, -5.0], jac=True, bounds=[(0.1, 20), (-50, 50)]).x
+    return slope, intercept

@@ -1,0 +1,65 @@
+"""The channel that places every item, liked yet or not, in a space of who likes what."""
+
+import os
+from typing import ClassVar
+
+import numpy as np
+
+from warmfeed.graph.rows import Array
+from warmfeed.graph.spaces import ridge_duals, spectral_factors, unit
+from warmfeed.recall.activity import Activity
+from warmfeed.recall.catalog import SPACES, Catalog
+from warmfeed.recall.channel import Corpus, Learned
+from warmfeed.recall.channels.vectors import Space
+
+X = lambda k, d: type(d)(os.environ.get(k, d))
+
+DIMENSIONS = X("DIM", 48)
+TRUSTED_FROM = 10  # fans
+GUESS = X("GUESS", 0.5)  # how much its content says of an item, beside that many fans
+RIDGE = X("RIDGE", 1.0)
+
+
+class Factors(Space):
+    """A smooth summary of who likes what, which links items that share no fan.
+
+    An item with few fans is placed by kernel ridge regression from its content. Learned: `vectors`, already scaled by
+    how far they are trusted, and the regression's `duals`.
+    """
+
+    name: ClassVar[str] = "factors"
+    weight: ClassVar[float] = 0.3
+    places: ClassVar[tuple[int, int]] = (X("FK", 10), X("FN", 10))
+    optional: ClassVar[bool] = True
+    wording: ClassVar[str] = "because you {} {}"
+
+    @classmethod
+    def learn(cls, corpus: Corpus) -> Learned:
+        vectors = spectral_factors(corpus.together, DIMENSIONS)
+        trust = (np.minimum(corpus.activity.fans, TRUSTED_FROM) / TRUSTED_FROM * vectors.any(axis=1)).astype(np.float32)
+        content = _Content(corpus.catalog)
+        duals = ridge_duals(content.spread, vectors, trust, RIDGE) if content.blocks else vectors[:, :0]
+        return {"vectors": vectors * trust[:, None], "duals": duals}
+
+    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
+        vectors, duals = (
+            np.pad(learned[k], ((0, catalog.size - len(learned[k])), (0, 0))) for k in ("vectors", "duals")
+        )
+        if duals.any():
+            vectors = vectors + GUESS * unit(_Content(catalog).spread(duals))
+        super().__init__(unit(vectors), catalog)
+
+
+class _Content:
+    def __init__(self, catalog: Catalog) -> None:
+        self.blocks = [
+            terms.shared.to_matrix(len(terms.common)) for terms in catalog.terms.values() if len(terms.common)
+        ]
+        for name in SPACES:
+            if X("EMB", 1.0) and (vectors := catalog.space(name)) is not None:
+                given = vectors.any(axis=1, keepdims=True)
+                self.blocks.append(X("EMB", 1.0) * unit((vectors - vectors.sum(axis=0) / max(given.sum(), 1)) * given))
+
+    def spread(self, values: Array) -> Array:
+        """`values` [items, dimensions] times the items' matrix of likeness, which is never formed."""
+        return sum((block @ (block.T @ values) for block in self.blocks), np.zeros_like(values))

@@ -1,0 +1,119 @@
+"""Snapshots: immutable, numbered folders, each published by one rename. The newest is served unless one is pinned."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from warmfeed.data.errors import WorkspaceError
+
+FORMAT = 1
+_PIN, _PARTIAL = "pinned", ".partial"
+_MANIFEST, _CATALOG, _ARRAYS = "manifest.json", "catalog.parquet", "arrays.safetensors"
+
+
+@dataclass(frozen=True)
+class Contents:
+    manifest: dict[str, Any]
+    catalog: pl.DataFrame
+    arrays: Mapping[str, np.ndarray]
+
+
+class Snapshots:
+    """Any number of processes may read. Only the one that holds the build lock may publish."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def numbers(self) -> list[int]:
+        return sorted(int(name) for name in self._entries() if name.isdecimal())
+
+    def pinned(self) -> int | None:
+        try:
+            return int((self.folder / _PIN).read_text())
+        except FileNotFoundError:
+            return None
+
+    def current(self) -> int | None:
+        entries = self._entries()
+        pinned = self.pinned() if _PIN in entries else None
+        return pinned or max((int(name) for name in entries if name.isdecimal()), default=None)
+
+    def pin(self, number: int | None) -> None:
+        """Serve this snapshot whatever is published later; None releases it."""
+        if number is None:
+            (self.folder / _PIN).unlink(missing_ok=True)
+            return
+        partial = self.folder / f"{_PIN}.{os.getpid()}"
+        partial.write_text(str(number))
+        _sync(partial)
+        partial.replace(self.folder / _PIN)
+
+    def publish(self, contents: Contents, keep: int) -> int:
+        """Add a snapshot, and remove all but the newest `keep` and a pinned one."""
+        partial = self.folder / _PARTIAL
+        shutil.rmtree(partial, ignore_errors=True)
+        number = max(self.numbers(), default=0) + 1
+        try:
+            partial.mkdir(parents=True)
+            (partial / _MANIFEST).write_text(json.dumps({"format": FORMAT, **contents.manifest}, indent=1), "utf-8")
+            contents.catalog.write_parquet(partial / _CATALOG, compression="lz4")
+            arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}
+            (partial / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
+            for path in partial.iterdir():
+                _sync(path)
+            partial.rename(self._path(number))
+        except OSError as error:
+            shutil.rmtree(partial, ignore_errors=True)
+            raise WorkspaceError(f"The snapshot cannot be written to {self.folder}: {error}.") from None
+        for old in set(self.numbers()[:-keep]) - {self.pinned()}:
+            self._path(old).rename(partial)  # so that no half-removed folder is ever listed
+            shutil.rmtree(partial)
+        return number
+
+    def manifest(self, number: int) -> dict[str, Any]:
+        try:
+            manifest = json.loads((self._path(number) / _MANIFEST).read_bytes())
+        except (OSError, ValueError) as error:
+            raise self._damaged(number, error) from None
+        if manifest.get("format") != FORMAT:
+            raise WorkspaceError(
+                f"Snapshot {number} has format {manifest.get('format')}, and this Warmfeed reads format {FORMAT}. "
+                "Upgrade Warmfeed, or run `warmfeed build`."
+            )
+        return manifest
+
+    def read(self, number: int) -> Contents:
+        manifest, path = self.manifest(number), self._path(number)
+        try:
+            catalog = pl.read_parquet(path / _CATALOG, glob=False).rechunk()
+            return Contents(manifest, catalog, safetensors.numpy.load_file(path / _ARRAYS))
+        except (OSError, SafetensorError, pl.exceptions.PolarsError) as error:
+            raise self._damaged(number, error) from None
+
+    def _entries(self) -> list[str]:
+        try:
+            return os.listdir(self.folder)  # noqa: PTH208 - every request asks, and this is the quickest way
+        except FileNotFoundError:
+            return []
+
+    def _path(self, number: int) -> Path:
+        return self.folder / f"{number:06}"
+
+    def _damaged(self, number: int, error: Exception) -> WorkspaceError:
+        return WorkspaceError(f"The snapshot {self._path(number)} cannot be read ({error}). Run `warmfeed build`.")
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())

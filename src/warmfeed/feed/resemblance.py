@@ -25,7 +25,7 @@ class Content(NamedTuple):
     @classmethod
     def of(cls, sources: Sources) -> Content:
         channels, catalog = sources.channels, sources.catalog
-        spaces = [space.vectors for name in ("vectors", "embedding") if isinstance(space := channels.get(name), Space)]
+        spaces = [space.vectors for space in map(channels.get, ("vectors", "embedding")) if isinstance(space, Space)]
         names = ("tags", "graph") if spaces else ("tags", "graph", "words")
         fields = [catalog.terms[name].shared for name in names]
         # Of the kinds of terms, the one that describes the most items.

@@ -18,10 +18,10 @@ from warmfeed.recall.threads import in_parallel
 
 X = lambda k, d: type(d)(os.environ.get(k, d))
 
-NEGATIVES = X("NEG", 60)  # kept of a request's candidates, on average
-WINDOWS = X("WINDOWS", 3)
+NEGATIVES = 60  # kept of a request's candidates, on average
+WINDOWS, ENOUGH = 3, 0.3  # an older window is stale, so it is used only while this share of the budget is unmet
 USER_FOLDS = 5
-FEW_REQUESTS = X("FEW", 3000)  # with fewer than this in the windows, users are held out too
+FEW_REQUESTS = 3000  # with fewer than this in the windows, users are held out too
 CHECKED_SHARE, MOST_CHECKS = 0.15, 1500  # users whose requests are kept whole, to check the blender on
 USERS_AT_ONCE = 4096
 LEAST_EVENTS = 500
@@ -82,7 +82,7 @@ def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: i
     end = len(evidence.log.item)
     for window in range(WINDOWS):
         start = evidence.window_before(end)
-        if not start or (window and examples.size >= budget * X("TOPUP", 0.3)):
+        if not start or (window and examples.size >= budget * ENOUGH):
             break
         holdout, features = Holdout(evidence, start, end, rng), Features(evidence.sources(start))
         users = rng.permutation(holdout.users)

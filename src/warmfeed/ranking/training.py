@@ -13,7 +13,7 @@ from warmfeed.data.settings import Effort
 from warmfeed.graph.rows import Array
 from warmfeed.metrics.measures import clearly_better, gains, interval
 from warmfeed.ranking.blender import BLENDER, FUSION, HISTORIES, Blender, history_bands
-from warmfeed.ranking.examples import Examples, Requests, X, collect
+from warmfeed.ranking.examples import Examples, Requests, collect
 from warmfeed.ranking.features import feature_names
 from warmfeed.ranking.forest import LEAVES, Forest
 from warmfeed.ranking.holdout import Evidence
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 REQUESTS = {"quick": 15_000, "standard": 30_000, "thorough": 60_000}
+REQUESTS_PER_TREE = 100
 LEAST_REQUESTS, LEAST_CHECKS = 200, 30
 LEAST_SHOWINGS = 200  # liked, and as many not
 LEAST_GAIN = 0.01  # the share of the trees' gain under which a channel has to show that it helps
@@ -32,11 +33,11 @@ LEAST_GAIN = 0.01  # the share of the trees' gain under which a channel has to s
 OBJECTIVES = ({"objective": "lambdarank", "lambdarank_truncation_level": 20}, {"objective": "rank_xendcg"})
 TREES = {
     "num_leaves": LEAVES - 1,
-    "learning_rate": X("LR", 0.15),
+    "learning_rate": 0.15,
     "max_bin": 63,
-    "feature_fraction": X("FF", 0.3),
-    "min_data_in_leaf": X("MINLEAF", 150),
-    "lambda_l2": X("L2", 30.0),
+    "feature_fraction": 0.3,
+    "min_data_in_leaf": 150,
+    "lambda_l2": 30.0,
     "metric": "None",
     "use_missing": False,
     "feature_pre_filter": False,
@@ -111,7 +112,7 @@ def _rankers(examples: Examples, threads: int) -> list[Booster]:
     """The count of trees follows the data: a check of a few hundred requests is too noisy to stop early on."""
     import lightgbm
 
-    trees = int(np.clip(examples.size // X("PER", 100), X("MINT", 50), 150))
+    trees = int(np.clip(examples.size // REQUESTS_PER_TREE, 50, 150))
     requests, examples.training = Requests.stack(examples.training), []
     data = lightgbm.Dataset(requests.features.T, requests.liked.values, group=requests.liked.sizes)
     return [lightgbm.train(TREES | objective | {"num_threads": threads}, data, trees) for objective in OBJECTIVES]

@@ -14,10 +14,11 @@ from warmfeed.recall.channels.vectors import Space
 
 X = lambda k, d: type(d)(os.environ.get(k, d))
 
-DIMENSIONS = X("DIM", 48)
+DIMENSIONS = 64
 TRUSTED_FROM = 10  # fans
-GUESS = X("GUESS", 0.5)  # how much its content says of an item, beside that many fans
-RIDGE = X("RIDGE", 1.0)
+GUESS = 1.0  # how much its content says of an item, beside that many fans
+RIDGE = 2.0
+VECTORS = 0.5  # the say of content vectors, beside that of each kind of term
 
 
 class Factors(Space):
@@ -29,7 +30,7 @@ class Factors(Space):
 
     name: ClassVar[str] = "factors"
     weight: ClassVar[float] = 0.3
-    places: ClassVar[tuple[int, int]] = (X("FK", 10), X("FN", 10))
+    places: ClassVar[tuple[int, int]] = (15, 35)
     optional: ClassVar[bool] = True
     wording: ClassVar[str] = "because you {} {}"
 
@@ -56,9 +57,9 @@ class _Content:
             terms.shared.to_matrix(len(terms.common)) for terms in catalog.terms.values() if len(terms.common)
         ]
         for name in SPACES:
-            if X("EMB", 1.0) and (vectors := catalog.space(name)) is not None:
+            if (vectors := catalog.space(name)) is not None:
                 given = vectors.any(axis=1, keepdims=True)
-                self.blocks.append(X("EMB", 1.0) * unit((vectors - vectors.sum(axis=0) / max(given.sum(), 1)) * given))
+                self.blocks.append(VECTORS * unit((vectors - vectors.sum(axis=0) / max(given.sum(), 1)) * given))
 
     def spread(self, values: Array) -> Array:
         """`values` [items, dimensions] times the items' matrix of likeness, which is never formed."""

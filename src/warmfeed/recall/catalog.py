@@ -150,6 +150,8 @@ def seconds(times: pl.Series) -> Array:
 def _complete(items: pl.DataFrame) -> pl.DataFrame:
     blank = {name: pl.lit(None, dtype) for name, dtype in COLUMNS.items() if name not in items.columns}
     filled = items.with_columns(**blank).with_columns(
-        pl.col("domain").fill_null(DEFAULT_DOMAIN).str.to_lowercase(), pl.col("listed").fill_null(True)
+        pl.col("domain").fill_null(DEFAULT_DOMAIN).str.to_lowercase(),
+        pl.col("listed").fill_null(True),
+        pl.col("words").fill_null([]),  # Polars panics when it pairs up the words of null lists and none has any
     )
     return filled.select(*COLUMNS, *(name for name in SPACES if name in items.columns))

@@ -5,7 +5,7 @@ import pytest
 from tests.store.rows import IMPOSSIBLE_IDS, NOON, add, event
 from warmfeed.data.errors import InputError
 from warmfeed.store.database import Marks
-from warmfeed.store.served import OUTCOME_COLUMNS, Page
+from warmfeed.store.served import Page
 
 START = datetime.fromtimestamp(NOON, UTC)
 
@@ -48,8 +48,8 @@ def test_a_deleted_user_loses_their_pages(store):
     assert (store.served.session("mine"), len(store.served.session("theirs"))) == ([], 1)
 
 
-def test_outcomes_join_pages_to_the_events_that_they_led_to(store):
-    assert store.served.outcomes("e").schema == OUTCOME_COLUMNS
+def test_outcomes_are_an_experiments_pages_and_what_its_users_did_afterwards(store):
+    assert [frame.height for frame in store.served.outcomes("e")] == [0, 0]
     ours, own = {"experiment": "e", "arm": "ours"}, {"experiment": "e", "arm": "own", "items": (), "user_id": "v"}
     store.served.add(
         [
@@ -75,15 +75,7 @@ def test_outcomes_join_pages_to_the_events_that_they_led_to(store):
         event("before their own page", "w", timestamp=NOON + 39),
     ]
     add(store, "events", log)
-    outcomes = store.served.outcomes("e")
-    assert outcomes.schema == OUTCOME_COLUMNS
-    assert outcomes.select("request_id", "arm", "history", "shown", "item_id").rows() == [
-        ("full", "ours", 2, 2, "cited"),
-        ("full", "ours", 2, 2, "also cited"),
-        ("end", "ours", None, 0, None),
-        ("first", "own", None, 0, "at once"),
-        ("first", "own", None, 0, "cites an older page"),
-        ("second", "own", None, 0, "later"),
-        ("anonymous", "own", None, 0, None),
-        ("late", "own", None, 0, None),
-    ]
+    pages, events = store.served.outcomes("e")
+    assert pages["request_id"].to_list() == ["full", "end", "first", "second", "anonymous", "late"]
+    assert pages["items"].list.len().to_list()[1:] == [0] * 5
+    assert set(events["item_id"]) == {row["item_id"] for row in log} - {"other experiment", "undated"}

@@ -1,6 +1,7 @@
 """From stored rows to what the channels read. A build and the updates between builds share this."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import polars as pl
 
@@ -12,6 +13,12 @@ from warmfeed.signals.tokens import tokenize
 from warmfeed.signals.understand import understand
 
 MOST_INTERESTS = 50
+
+
+def text_encoder(model: str, workspace: Path, threads: int | None, revision: str | None = None) -> TextEncoder:
+    """`model` is a name on the hub, or a folder, which may be given relative to the workspace."""
+    folder = workspace / model
+    return TextEncoder(str(folder) if folder.is_dir() else model, workspace / "cache", threads, revision)
 
 
 def catalog_rows(

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from warmfeed.feed.pipeline import Pipeline
-from warmfeed.graph.rows import Array
+from warmfeed.graph.rows import Array, Rows
 from warmfeed.ranking.blender import Blender
 from warmfeed.ranking.forest import Forest
 from warmfeed.recall.activity import Activity
-from warmfeed.recall.catalog import Catalog
-from warmfeed.recall.log import Reading
+from warmfeed.recall.catalog import COLUMNS, Catalog
+from warmfeed.recall.log import Histories, Reading
 from warmfeed.recall.sources import Sources
 from warmfeed.store.database import Marks
 from warmfeed.store.snapshots import Contents
@@ -26,6 +29,13 @@ class Model:
     text_model: str  # "" for none
     text_revision: str | None
     report: dict[str, Any]
+
+    @classmethod
+    def blank(cls) -> Model:
+        """Knows nothing. Brought up to date with a store, it serves by words, tags and trends until the first build."""
+        sources = Sources.learn(Catalog.of(COLUMNS.to_frame()), Histories(Rows.empty(0), np.empty(0)))
+        reading = Reading(scale=5.0, origin=time.time(), last_untimed=0, step=1.0, timed=True)
+        return cls(Pipeline(sources, Blender()), reading, Marks(0, 0, 0), True, "", None, {})
 
     def packed(self) -> Contents:
         sources, blender = self.pipeline.sources, self.pipeline.blender

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer
 
 import warmfeed
 from warmfeed.cli import options as o
-from warmfeed.cli.output import emit, emit_record, show_evaluation, show_import, show_table
+from warmfeed.cli.output import emit, emit_record, show_evaluation, show_experiment, show_import, show_table
 from warmfeed.data.errors import InputError
 
 if TYPE_CHECKING:
@@ -76,13 +76,16 @@ def build(
     column: o.Columns = None,
     date_order: o.Dates = None,
     skip_bad_rows: o.SkipBadRows = False,
+    unless_worse: Annotated[
+        bool, Option("--unless-worse", help="Refuse a model that is clearly worse than the served one.")
+    ] = False,
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
     """Import any files given, train, and publish a snapshot."""
     with warmfeed.Workspace(workspace) as opened:
         run = partial(opened.build, columns=o.column_map(column), date_order=date_order, skip_bad_rows=skip_bad_rows)
-        emit_record(partial(run, items, events, graph, users, effort=effort), output)
+        emit_record(partial(run, items, events, graph, users, effort=effort, unless_worse=unless_worse), output)
 
 
 @app.command()
@@ -97,15 +100,30 @@ def recommend(
     category: o.Category = None,
     tag: o.Tag = None,
     exclude: o.Exclude = None,
+    recent: o.Recent = None,
+    arm: Annotated[str | None, Option(help="The feed that this arm of the experiment serves.")] = None,
     column: o.Columns = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
     """The feed of one user, or of a file of users."""
     with warmfeed.Workspace(workspace) as opened:
-        ask = partial(opened.recommend, user, requests=requests, n=n, channel=channel, plain=plain)
+        ask = partial(opened.recommend, user, requests=requests, n=n, channel=channel, plain=plain, arm=arm)
         wanted = o.filters(domain, language, category, tag, exclude)
-        emit(partial(ask, columns=o.column_map(column), **wanted), output)
+        emit(partial(ask, recent=recent or (), columns=o.column_map(column), **wanted), output)
+
+
+@app.command()
+def rank(
+    user: Annotated[str, Argument(help="A user's id.")],
+    items: Annotated[list[str], Argument(help="The candidates' ids.")],
+    recent: o.Recent = None,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """Order your own candidates for a user."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit(partial(opened.rank, user, items, recent=recent or ()), output)
 
 
 @app.command()
@@ -182,3 +200,47 @@ def status(workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None) -> N
     """What is stored, and what is served."""
     with warmfeed.Workspace(workspace) as opened:
         emit_record(opened.status, output)
+
+
+@app.command()
+def serve(
+    host: Annotated[
+        str, Option(help="The address to listen on. Only this machine can reach the default.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, Option(min=1, max=64, help="Processes that answer requests.")] = 1,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+) -> None:
+    """Run the HTTP service, with its scheduled rebuilds."""
+    from warmfeed.server.run import serve
+
+    serve(workspace, host, port, workers)
+
+
+@app.command()
+def experiment(
+    name: Annotated[str | None, Argument(help="By default, the one in warmfeed.toml.", show_default=False)] = None,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """Click rates by arm of an A/B experiment."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit(partial(opened.experiment, name), output, show_experiment)
+
+
+@app.command()
+def rollback(
+    to: Annotated[int | None, Option(help="This snapshot, in place of the one before the current one.")] = None,
+    release: Annotated[bool, Option("--release", help="Serve the newest snapshot again.")] = False,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+) -> None:
+    """Pin an earlier snapshot until it is released."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit_record(partial(opened.rollback, to, release=release), None)
+
+
+@app.command()
+def forget(user: Annotated[str, Argument(help="A user's id.")], workspace: o.Folder = o.DEFAULT_FOLDER) -> None:
+    """Erase a user's profile, events and served lists."""
+    with warmfeed.Workspace(workspace) as opened:
+        opened.forget(user)

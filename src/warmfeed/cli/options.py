@@ -36,6 +36,9 @@ Domain = Annotated[str | None, Option(help="The domain of the items, such as vid
 Language = Annotated[str | None, Option(help="Only items in this language.")]
 Category = Annotated[str | None, Option(help="Only items in this category or under it.")]
 Tag = Annotated[str | None, Option(help="Only items with this tag.")]
+Recent = Annotated[
+    list[str] | None, Option(metavar="ITEM", help="An item just liked. May be repeated, the newest first.")
+]
 Exclude = Annotated[list[str] | None, Option(metavar="ITEM", help="Leave this item out. May be repeated.")]
 
 

@@ -66,17 +66,23 @@ def show_import(report: pl.DataFrame) -> None:
 
 def show_evaluation(report: pl.DataFrame) -> None:
     """Every model over all requests, and the slices of the feed and the baselines."""
-    measures = [name for name in report.columns if f"{name}_low" in report.columns]
     rows = report.rows(named=True)
     sliced = [row for row in rows if row["slice"] != "all" and not row["model"].startswith(("only", "without"))]
-    _print(
-        ["slice", "model", "requests", *measures],
-        (
-            [row["slice"], row["model"], row["requests"]]
-            + [f"{row[name]:.3f} ±{(row[f'{name}_high'] - row[f'{name}_low']) / 2:.3f}" for name in measures]
-            for row in [row for row in rows if row["slice"] == "all"] + sorted(sliced, key=lambda row: row["slice"])
-        ),
-    )
+    rows = [row for row in rows if row["slice"] == "all"] + sorted(sliced, key=lambda row: row["slice"])
+    _show_intervals(rows, ["slice", "model", "requests"])
+
+
+def show_experiment(report: pl.DataFrame) -> None:
+    _show_intervals(report.rows(named=True), ["slice", "arm", "users", "basis"])
+
+
+def _show_intervals(rows: list[dict[str, Any]], keys: list[str]) -> None:
+    def spread(row: dict[str, Any], name: str) -> str | None:
+        low, high = row[f"{name}_low"], row[f"{name}_high"]
+        return None if low is None else f"{row[name]:.3f} ±{(high - low) / 2:.3f}"
+
+    measures = [name for name in rows[0] if f"{name}_low" in rows[0]]
+    _print([*keys, *measures], ([*map(row.get, keys), *(spread(row, name) for name in measures)] for row in rows))
 
 
 def _show_record(record: dict[str, Any]) -> None:

@@ -17,6 +17,14 @@ class ModelError(WarmfeedError):
     """A pretrained model that cannot be fetched or run."""
 
 
+class ChannelError(RuntimeError):
+    """A fault inside one channel. The server answers without that channel; elsewhere it is a bug like any other."""
+
+    def __init__(self, channel: str) -> None:
+        super().__init__(f"The channel {channel} failed.")
+        self.channel = channel
+
+
 class WorkspaceError(WarmfeedError):
     """A workspace that is not in a state to do what was asked."""
 

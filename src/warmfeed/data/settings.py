@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from warmfeed.data.errors import InputError
 
 FILE_NAME = "warmfeed.toml"
+FROM_ENVIRONMENT = ("database_url", "threads")  # as WARMFEED_DATABASE_URL, which wins over the file
+NAME = r"^[\w .-]{1,100}$"
 Effort = Literal["quick", "standard", "thorough"]
 
 WEIGHTS = {
@@ -24,7 +27,7 @@ WEIGHTS = {
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class EventSettings(Section):
@@ -46,6 +49,56 @@ class FeedSettings(Section):
     exploration: float = Field(0.1, ge=0, le=0.5)
 
 
+class Rule(Section):
+    """Pins, boosts or blocks the items that match all that it names."""
+
+    action: Literal["pin", "boost", "block"]
+    tag: str | None = None
+    author: str | None = None
+    category: str | None = None
+    item_id: str | None = None
+    factor: float = Field(2.0, gt=0, le=1000)  # of a boost, on the odds
+    position: int = Field(1, ge=1)  # of a pin
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Rule:
+        if not (self.tag or self.author or self.category or self.item_id):
+            raise ValueError("a rule needs a tag, an author, a category or an item_id")
+        for name, action in (("factor", "boost"), ("position", "pin")):
+            if name in self.model_fields_set and self.action != action:
+                raise ValueError(f"only a {action} has a {name}")
+        return self
+
+
+class Arm(Section):
+    """What it leaves unset is as in `[feed]`."""
+
+    share: float = Field(1.0, gt=0)  # of users, in proportion to the other arms' shares
+    own_feed: bool = False  # the caller serves these users itself
+    plain: bool = False
+    channel: str | None = None
+    diversity: float | None = Field(None, ge=0, lt=1)
+    exploration: float | None = Field(None, ge=0, le=0.5)
+
+
+class Experiment(Section):
+    name: str = Field(pattern=NAME)
+    arms: dict[Annotated[str, Field(pattern=NAME)], Arm] = Field(min_length=1)
+
+
+class ServerSettings(Section):
+    rebuild_minutes: float = Field(60.0, ge=0)  # 0 for never
+    rebuild_effort: Effort = "quick"
+    rebuild_threads: int = Field(1, ge=1)
+    max_body_mb: float = Field(16.0, gt=0)
+    max_upload_mb: float = Field(256.0, gt=0)
+    max_batch: int = Field(10_000, ge=1)
+    max_n: int = Field(500, ge=1, le=10_000)
+    media_folder: str = "media"
+    media_hosts: tuple[str, ...] = ()
+    keep_served_days: float = Field(90.0, gt=0, le=36_500)
+
+
 class BuildSettings(Section):
     window_events: int = Field(5_000_000, ge=1)
     keep_snapshots: int = Field(3, ge=1)
@@ -54,15 +107,22 @@ class BuildSettings(Section):
 class Settings(Section):
     text_model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     threads: int | None = Field(None, ge=1)
+    database_url: str | None = Field(None, repr=False)
+    snapshot_folder: str = "snapshots"
     events: EventSettings = EventSettings()
     feed: FeedSettings = FeedSettings()
     build: BuildSettings = BuildSettings()
+    server: ServerSettings = ServerSettings()
+    rules: tuple[Rule, ...] = ()
+    experiment: Experiment | None = None
 
     @classmethod
     def load(cls, folder: Path) -> Settings:
         path = folder / FILE_NAME
         try:
-            return cls(**tomllib.loads(path.read_text("utf-8-sig"))) if path.exists() else cls()
+            written = tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+            given = {name: value for name in FROM_ENVIRONMENT if (value := os.environ.get(f"WARMFEED_{name.upper()}"))}
+            return cls(**written | given)
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"{path} is not valid TOML: {error}") from None
         except ValidationError as error:

@@ -30,7 +30,8 @@ def interests(sources: Sources, batch: Batch, items: Rows) -> Array | float:
     if not batch.interests or "interests" not in sources.channels:
         return 1.0
     boost = INTEREST_BOOST / (1 + batch.length / INTEREST_HALF_LIFE)
-    return 1 + boost.repeat(items.sizes) * sources.channels["interests"].measure(batch, items)[0]
+    with sources.asking("interests") as channel:
+        return 1 + boost.repeat(items.sizes) * channel.measure(batch, items)[0]
 
 
 def shown_before(batch: Batch, items: Rows) -> Array | float:

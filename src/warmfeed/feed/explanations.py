@@ -7,8 +7,9 @@ from warmfeed.ranking.fusion import votes
 from warmfeed.recall.sources import Candidates, Sources
 
 ATTEMPTS = 3
-# A channel that proposed an item and has no reason of its own reached it through the anchors' neighbours.
-INDIRECT = "like what people with your taste choose"
+# A channel that proposed an item and has no reason of its own reached it through the anchors' neighbours, or by a
+# likeness too faint to cite.
+INDIRECT = "loosely related to your history"
 
 
 def explain(sources: Sources, listed: Candidates) -> Array:
@@ -22,7 +23,8 @@ def explain(sources: Sources, listed: Candidates) -> Array:
         unexplained = []
         for backer in set(backers.tolist()) - {-1}:
             mine = backers == backer
-            found = sources.channels[names[backer]].explain(listed.batch, listed.items.where(mine))
+            with sources.asking(names[backer]) as channel:
+                found = channel.explain(listed.batch, listed.items.where(mine))
             for at, reason in zip(mine.nonzero()[0].tolist(), found, strict=True):
                 if reason is None:
                     unexplained.append(at)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from warmfeed.data.errors import InputError
-from warmfeed.data.settings import FeedSettings
+from warmfeed.data.settings import FeedSettings, Rule
 from warmfeed.feed import adjustments
 from warmfeed.feed.explanations import INDIRECT, explain
 from warmfeed.feed.exploration import explored, prospects
 from warmfeed.feed.resemblance import Content
+from warmfeed.feed.rules import Rules
 from warmfeed.graph.rows import Array, Gate, Rows
 from warmfeed.ranking.blender import Blender
 from warmfeed.ranking.features import Features
@@ -45,6 +47,11 @@ class Lists(NamedTuple):
 class Pipeline:
     sources: Sources
     blender: Blender
+    rule_settings: tuple[Rule, ...] = ()
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules.of(self.rule_settings, self.sources.catalog)
 
     @cached_property
     def features(self) -> Features:
@@ -62,26 +69,46 @@ class Pipeline:
         """Over newer sources, keeping what depends only on a catalogue that is still the same."""
         pipeline = replace(self, sources=sources)
         if sources.catalog is self.sources.catalog:
-            vars(pipeline)["content"] = self.content
+            vars(pipeline).update(content=self.content, rules=self.rules)
         return pipeline
 
-    def feed(self, batch: Batch, gate: Gate, page: Page) -> Lists:
+    def without(self, channel: str) -> Pipeline:
+        return self.updated(self.sources.only(self.sources.channels.keys() - {channel}))
+
+    def feed(self, batch: Batch, gate: Gate, page: Page, lap: Callable[[str], None] = lambda stage: None) -> Lists:
+        """`lap` is told of each stage as it ends."""
         if page.channel is not None:
             return self._channel_alone(batch, gate, page.channel, page.n)
-        candidates = self._asked.gather(batch, gate, page.n)
-        batch, items = candidates.batch, candidates.items
-        factors = np.ones(len(items.columns), np.float32)
-        factors *= adjustments.dislikes(self.content, batch, items) * adjustments.interests(self.sources, batch, items)
-        if not page.plain:
-            factors *= adjustments.shown_before(batch, items) * adjustments.languages(self.sources, batch, items)
-        scores = _scaled(self.blender.scores(self.features, candidates), factors)
+        promoted = None if page.plain else self.rules.candidates(self.sources, gate)
+        candidates = self._asked.gather(batch, gate, page.n, promoted)
+        lap("recall")
+        scores, factors = self._scores(candidates, page.plain)
+        lap("rank")
         if page.plain:
-            best, picks = items.weighted(scores).best(page.n)
-            bounds = best.bounds
+            best, picks = candidates.items.weighted(scores).best(page.n)
+            bounds, pinned = best.bounds, {}
         else:
             bounds, picks = self._arranged(candidates, scores, factors, page)
+            pinned = self.rules.pin(candidates.items.weighted(scores), bounds, picks, page.start)
+        lap("arrange")
         listed = candidates.pick(bounds, picks)
-        return Lists(listed.items.weighted(scores[picks]), explain(self.sources, listed))
+        reasons = explain(self.sources, listed)
+        if promoted is not None:
+            self.rules.explain(reasons, listed, pinned)
+        lap("explain")
+        return Lists(listed.items.weighted(scores[picks]), reasons)
+
+    def rank(self, batch: Batch, gate: Gate, items: Rows) -> Lists:
+        """A caller's own `items`, distinct within a row, by relevance. Those that the user has acted on come last."""
+        candidates = self._asked.gather(batch, gate, given=items)
+        scores, _ = self._scores(candidates, plain=False)
+        given = np.flatnonzero(candidates.items.places < items.sizes.repeat(candidates.items.sizes))
+        seen = items.lookup(batch.seen) != 0
+        order = np.lexsort((-scores[given], seen, items.owners))
+        listed = candidates.pick(items.bounds, given[order])
+        reasons = np.where(listed.items.values > 0, explain(self.sources, listed), "your candidate")
+        reasons[seen[order]] = "already seen"
+        return Lists(listed.items.weighted(np.where(seen, 0, scores[given])[order]), reasons)
 
     def similar(self, items: Array, gate: Gate, n: int) -> Rows:
         """By the agreement of the channels that start from an item, with no regard to what is popular."""
@@ -103,6 +130,16 @@ class Pipeline:
         factors = adjustments.dislikes(self.content, batch, items) * adjustments.interests(self.sources, batch, items)
         return chances if self.blender.clicks else _scaled(chances, factors)
 
+    def _scores(self, candidates: Candidates, plain: bool) -> tuple[Array, Array]:
+        """Each candidate's score, and the factor on its odds that is part of that."""
+        batch, items = candidates.batch, candidates.items
+        factors = np.ones(len(items.columns), np.float32)
+        factors *= adjustments.dislikes(self.content, batch, items) * adjustments.interests(self.sources, batch, items)
+        if not plain:
+            factors *= adjustments.shown_before(batch, items) * adjustments.languages(self.sources, batch, items)
+            factors *= self.rules.boosts[items.columns]
+        return _scaled(self.blender.scores(self.features, candidates), factors), factors
+
     def _arranged(self, candidates: Candidates, scores: Array, factors: Array, page: Page) -> tuple[Array, Array]:
         """The rows' bounds and the candidates' positions, after diversity and exploration."""
         items, settings = candidates.items, page.settings
@@ -120,9 +157,10 @@ class Pipeline:
         if name not in self.sources.channels:
             fault = "has nothing to go on in this data" if name in CHANNELS else "does not exist"
             raise InputError(f"The channel {name!r} {fault}. There are: {', '.join(self.sources.channels)}.")
-        channel, batch = self.sources.channels[name], self.sources.widen(batch)
-        items = channel.propose(batch, gate, n, 0)
-        return Lists(items, np.array([reason or INDIRECT for reason in channel.explain(batch, items)], object))
+        batch = self.sources.widen(batch)
+        with self.sources.asking(name) as channel:
+            items = channel.propose(batch, gate, n, 0)
+            return Lists(items, np.array([reason or INDIRECT for reason in channel.explain(batch, items)], object))
 
 
 def _scaled(chances: Array, factors: Array | float) -> Array:

@@ -25,7 +25,8 @@ class Content(NamedTuple):
     @classmethod
     def of(cls, sources: Sources) -> Content:
         channels, catalog = sources.channels, sources.catalog
-        spaces = [space.vectors for space in map(channels.get, ("vectors", "embedding")) if isinstance(space, Space)]
+        found: list[object] = [channels.get("vectors"), channels.get("embedding")]
+        spaces = [space.vectors for space in found if isinstance(space, Space)]
         names = ("tags", "graph") if spaces else ("tags", "graph", "words")
         fields = [catalog.terms[name].shared for name in names]
         # Of the kinds of terms, the one that describes the most items.

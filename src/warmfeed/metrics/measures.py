@@ -38,7 +38,18 @@ def interval(values: NDArray[np.float64]) -> tuple[float, float, float]:
     [0, 1], and is not empty when all values are equal.
     """
     mean, variance = float(values.mean()), float(values.var())
-    tosses = len(values) * (mean * (1 - mean) / variance if variance > 1e-12 else 1)
+    return _wilson(mean, len(values) * (mean * (1 - mean) / variance if variance > 1e-12 else 1))
+
+
+def rate_interval(hits: NDArray[Any], tries: NDArray[Any]) -> tuple[float, float, float]:
+    """All hits over all tries, and its 95% interval. Each entry is a user, whose tries are not independent."""
+    total = float(tries.sum())
+    rate = float(hits.sum()) / total
+    variance = float(((hits - rate * tries) ** 2).sum()) / total**2
+    return _wilson(rate, min(rate * (1 - rate) / variance, total) if variance > 1e-15 else int(np.count_nonzero(tries)))
+
+
+def _wilson(mean: float, tosses: float) -> tuple[float, float, float]:
     pull = 1.96**2 / tosses
     centre, half = mean + pull / 2, np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
     return mean, min(max((centre - half) / (1 + pull), 0.0), mean), max(min((centre + half) / (1 + pull), 1.0), mean)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,8 +14,6 @@ from warmfeed.ranking.fusion import fuse
 from warmfeed.ranking.holdout import Evidence, Holdout, Replay
 from warmfeed.recall.sources import Sources
 from warmfeed.recall.threads import in_parallel
-
-X = lambda k, d: type(d)(os.environ.get(k, d))
 
 NEGATIVES = 60  # kept of a request's candidates, on average
 WINDOWS, ENOUGH = 3, 0.3  # an older window is stale, so it is used only while this share of the budget is unmet

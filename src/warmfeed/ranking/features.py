@@ -35,7 +35,7 @@ class Features:
             [
                 np.log1p(fans),
                 np.log1p(ages / 3600),
-                ages / max(ages.max(initial=0), 1),
+                np.log1p(np.sort(ages[ages > 0]).searchsorted(ages)),  # items that came later, whatever the pace
                 np.log1p(np.fmax(catalog.duration, 0)),
                 sources.new,
                 activity.shown,
@@ -50,12 +50,13 @@ class Features:
     def of(self, candidates: Candidates, channels: Sequence[str]) -> Array:
         """Float32 [feature_names(channels), candidates]. A channel that was not asked reads as zeros."""
         batch, items, sources = candidates.batch, candidates.items, self.sources
-        measured = [
-            sources.channels[name].measure(batch, items)
-            if name in candidates.ranks
-            else np.zeros((len(CHANNELS[name].features), len(items.columns)), np.float32)
-            for name in channels
-        ]
+        measured = []
+        for name in channels:
+            if name in candidates.ranks:
+                with sources.asking(name) as channel:
+                    measured.append(channel.measure(batch, items))
+            else:
+                measured.append(np.zeros((len(CHANNELS[name].features), len(items.columns)), np.float32))
         away = np.log1p(np.fmax(sources.activity.now[0] - batch.last_time, 0) / 60)
         passed = batch.shown.sizes + batch.disliked.sizes
         take_up = (batch.seen.sizes - batch.disliked.sizes + 2) / (batch.seen.sizes + batch.shown.sizes + 4)

@@ -18,6 +18,7 @@ ANSWERS = 20
 CHUNK = 256
 WHOLE = 1 << 30
 SPARSE = 3
+REACH = float(__import__("os").environ.get("REACH", 1.0))
 VARIED = 0.4
 SHORTEST_SHARE, SHORTEST_EVENTS = 0.05, 15_000  # a window is at least the smaller of these, in likes,
 LONGEST_SHARE, LONGEST_EVENTS = 0.15, 60_000  # and at most the smaller of these
@@ -64,7 +65,7 @@ class Evidence:
         latest = likes[-max(int(min(len(likes) * SHORTEST_SHARE, SHORTEST_EVENTS)), 1)]
         earliest = likes[-max(int(min(len(likes) * LONGEST_SHARE, LONGEST_EVENTS)), 1)]
         debuts = np.concatenate([[0], np.sort(self.debuts[self.debuts < end]), [end]])
-        return int(np.clip(debuts[max(len(debuts) - 1 - len(self.waiting), 0)], earliest, latest))
+        return int(np.clip(debuts[max(len(debuts) - 1 - int(REACH * len(self.waiting)), 0)], earliest, latest))
 
 
 @dataclass(frozen=True)

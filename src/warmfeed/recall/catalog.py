@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
@@ -36,6 +36,11 @@ SPACES = ("embedding", "vector")  # optional Array columns: the text encoder's o
 def folded(text: pl.Expr) -> pl.Expr:
     """The form in which tags, categories and interests are compared."""
     return text.str.normalize("NFKC").str.to_lowercase().str.strip_chars(" #").str.replace_all(r"\s*/\s*", "/")
+
+
+@lru_cache(1024)
+def _folded_name(name: str) -> str:
+    return pl.select(folded(pl.lit(name))).item()
 
 
 def _labelled(label: str, values: pl.Expr) -> pl.Expr:
@@ -85,6 +90,9 @@ class Catalog:
     def updated(self, items: pl.DataFrame) -> Catalog:
         """With `items` in place of those of the same id, and the others added."""
         known = self.frame["item_id"]
+        # Vectors of another size do not fit what was learned, and wait for the next build.
+        old, new = self.frame.schema, items.schema
+        items = items.drop(name for name in SPACES if name in old and name in new and old[name] != new[name])
         order = pl.concat([known, items["item_id"]]).unique(maintain_order=True).to_frame()
         kept = self.frame.filter(~known.is_in(items["item_id"].implode()))
         rows = pl.concat([kept, _complete(items)], how="diagonal")
@@ -121,6 +129,16 @@ class Catalog:
             return ids.replace_strict(self.frame["item_id"], np.arange(self.size), default=-1).to_numpy().astype("i4")
         numbers = self.numbers
         return np.array([numbers.get(id_, -1) for id_ in (ids.to_list() if isinstance(ids, pl.Series) else ids)], "i4")
+
+    def having(self, tag: str | None = None, category: str | None = None, author: str | None = None) -> Array:
+        """Whether each item has all that is named. A parent category takes in its children."""
+        found = np.ones(self.size, bool) if author is None else self.authors.matching(author)
+        for label, name in (("tag", tag), ("category", category)):
+            if name is not None:
+                holders = np.zeros(self.size, bool)
+                holders[self.terms["tags"].having(f"{label}: {_folded_name(name)}")] = True
+                found &= holders
+        return found
 
     def space(self, name: str) -> Array | None:
         """The vectors [items, dimensions] of one of `SPACES`, zero for items that have none."""

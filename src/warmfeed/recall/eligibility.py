@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from warmfeed.data.errors import InputError
 from warmfeed.graph.rows import Array, Gate, Rows
-from warmfeed.recall.catalog import folded
-from warmfeed.recall.sources import Sources, merge
+from warmfeed.recall.sources import Sources
 from warmfeed.signals.language import language_code
 
 
@@ -33,30 +32,39 @@ class Filters:
         code = language and language_code(language)
         if language and not code:
             raise InputError(f"{language!r:.60} is not a language. Give a code such as hi, or a name such as Hindi.")
-        category, tag = (pl.select(folded(pl.lit(text))).item() if text else None for text in (category, tag))
-        return cls(domain, code or None, category, tag, tuple(exclude))
+        return cls(domain or None, code or None, category or None, tag or None, tuple(exclude))
 
 
-def eligible(sources: Sources, filters: Filters, now: float, seen: Rows, user_ids: Sequence[str] = ()) -> Gate:
-    """Listed, published, unexpired items that pass the filters, less what each user has `seen` or made."""
+class Availability(NamedTuple):
+    """Whether and when each item may be served: arrays [items], with NaN for no time."""
+
+    listed: Array
+    published: Array
+    expires: Array
+
+    def revised(self, items: Array, revision: Availability) -> Availability:
+        arrays = Availability(*(array.copy() for array in self))
+        for array, values in zip(arrays, revision, strict=True):
+            array[items] = values
+        return arrays
+
+    def at(self, now: float) -> Array:
+        return self.listed & ~(self.expires <= now) & ~(self.published > now)
+
+
+def eligible(
+    sources: Sources, available: Array, filters: Filters, barred: Rows, user_ids: Sequence[str | None] = ()
+) -> Gate:
+    """The `available` items that pass the filters, less what is `barred` to each user and what they made."""
     catalog = sources.catalog
-    allowed = catalog.listed & ~(catalog.expires <= now) & ~(catalog.published > now)
+    allowed = available & catalog.having(tag=filters.tag, category=filters.category)
     if filters.domain is not None:
         allowed &= catalog.domains.matching(filters.domain.lower())
     if filters.language is not None:
         allowed &= catalog.languages.matching(filters.language)
-    for label, wanted in (("category", filters.category), ("tag", filters.tag)):
-        if wanted is not None:
-            allowed &= _mask(catalog.terms["tags"].having(f"{label}: {wanted}"), allowed)
     excluded = catalog.find(filters.exclude)
     allowed[excluded[excluded >= 0]] = False
-    own = [catalog.terms["authors"].having(f"author: {user_id}") for user_id in user_ids]
+    own = [catalog.terms["authors"].having(f"author: {user_id or ''}") for user_id in user_ids]
     if any(len(items) for items in own):
-        seen, _ = merge([seen, Rows.of(np.array([len(items) for items in own]), np.concatenate(own))], catalog.size)
-    return Gate(allowed, seen, sources.new)
-
-
-def _mask(items: Array, like: Array) -> Array:
-    mask = np.zeros_like(like)
-    mask[items] = True
-    return mask
+        barred = barred.joined(Rows.of(np.array([len(items) for items in own]), np.concatenate(own)))
+    return Gate(allowed, barred, sources.new)

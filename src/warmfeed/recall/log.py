@@ -28,6 +28,11 @@ class Log(NamedTuple):
     def pick(self, events: slice | Array) -> Log:
         return Log(self.user[events], self.item[events], self.time[events], self.weight[events])
 
+    def followed_by(self, likes: Rows, time: float) -> Log:
+        """With a plain like of each of `likes` [users x items], in order."""
+        added = likes.owners.astype(np.int32), likes.columns, np.full(len(likes.columns), time), likes.values
+        return Log(*(np.concatenate(arrays) for arrays in zip(self, added, strict=True)))
+
     def by_user(self, users: int) -> tuple[Array, Array]:
         """The order that puts each user's events together, and the bounds [users + 1] of each user in it."""
         grouped = Rows.singles(self.user).transposed(users)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from warmfeed.data.errors import ChannelError
 from warmfeed.graph.rows import Array, Gate, Rows, kernel
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
@@ -81,19 +83,29 @@ class Sources:
     def _everything(self) -> Array:
         return np.ones(self.catalog.size, bool)
 
+    @contextmanager
+    def asking(self, name: str) -> Iterator[Channel]:
+        """A channel, whose faults are put down to it."""
+        try:
+            yield self.channels[name]
+        except Exception as error:
+            raise ChannelError(name) from error
+
     def widen(self, batch: Batch) -> Batch:
-        if (lender := self.channels.get("neighbours")) is None:
+        if "neighbours" not in self.channels:
             return batch
-        return batch.borrowing(lender.propose(batch, Gate(self._everything, batch.seen, self.new), BORROWED, 0))
+        with self.asking("neighbours") as lender:
+            return batch.borrowing(lender.propose(batch, Gate(self._everything, batch.seen, self.new), BORROWED, 0))
 
     def gather(self, batch: Batch, gate: Gate, n: int = PAGE, given: Rows | None = None) -> Candidates:
         """Every channel's candidates for lists of `n`, after any that are `given` (distinct in each row)."""
         stretch = max(n / PAGE, 1) ** 0.8
         batch = self.widen(batch)
         proposed = {}
-        for name, channel in self.channels.items():
-            k, k_new = (round(places * stretch) for places in channel.places)
-            proposed[name] = channel.propose(batch, gate, max(k, n) if name == "trending" else k, k_new)
+        for name in self.channels:
+            with self.asking(name) as channel:
+                k, k_new = (round(places * stretch) for places in channel.places)
+                proposed[name] = channel.propose(batch, gate, max(k, n) if name == "trending" else k, k_new)
         items, ranks = merge([given or Rows.empty(batch.size), *proposed.values()], self.catalog.size)
         offered = np.isfinite(ranks[1:].min(axis=0))
         return Candidates(batch, items.weighted(offered), dict(zip(proposed, ranks[1:], strict=True)))

@@ -27,7 +27,6 @@ ITEM_COLUMNS = pl.Schema({**SCHEMAS["items"], "revision": pl.Int64(), "deleted":
 _MARKS = sa.select(counters)
 _LOCK_MARKS = _MARKS.with_for_update()
 _SET_MARKS = sa.update(counters)
-_ITEMS = frames.select(items, ITEM_COLUMNS)
 _USERS = frames.select(users, SCHEMAS["users"])
 
 
@@ -152,12 +151,13 @@ class Store:
         }
         return rows.drop("revision", "deleted")[[place[item_id] for item_id in dict.fromkeys(ids) if item_id in place]]
 
-    def items(self, after: int = 0) -> pl.DataFrame:
+    def items(self, after: int = 0, columns: Sequence[str] = tuple(ITEM_COLUMNS)) -> pl.DataFrame:
         """Items changed after a revision, in order of first arrival. Deleted ones are among them, as tombstones."""
         # Ordering by the bare key would have SQLite scan the table instead of using the index on revisions.
         order = items.c.position + 0 if after else items.c.position
+        query = frames.select(items, columns).where(items.c.revision > after).order_by(order)
         with self._connections.open() as connection:
-            return frames.fetch(connection, _ITEMS.where(items.c.revision > after).order_by(order), ITEM_COLUMNS)
+            return frames.fetch(connection, query, {name: ITEM_COLUMNS[name] for name in columns})
 
     def events(self, after: int = 0, upto: int | None = None, last: int | None = None) -> pl.DataFrame:
         """Events with after < seq <= upto in time order, or only the `last` newest of them."""

@@ -44,13 +44,11 @@ class Page:
 
 _FIELDS = [field.name for field in fields(Page)]
 _PAGE_COLUMNS = {
-    **dict.fromkeys(("request_id", "user_id", "kind", "arm"), pl.String()),
+    **dict.fromkeys(("request_id", "user_id", "arm", "items"), pl.String()),
     "time": TIME,
     "history": pl.Int64(),
-    "shown": pl.Int64(),
 }
-_EVENT_COLUMNS = {name: dtype for name, dtype in EVENT_COLUMNS.items() if name != "user_id"}
-OUTCOME_COLUMNS = pl.Schema({**_PAGE_COLUMNS, **_EVENT_COLUMNS})
+_EVENT_COLUMNS = {**EVENT_COLUMNS, "request_id": pl.String()}
 
 _INSERT = sa.text(
     f"INSERT INTO served ({', '.join(served.c.keys())}) VALUES (:{', :'.join(served.c.keys())}) ON CONFLICT DO NOTHING"
@@ -89,33 +87,24 @@ class Served:
             total += dropped
         return total
 
-    def outcomes(self, experiment: str) -> pl.DataFrame:
-        """The experiment's pages, left-joined to their events: a page that led to none has one row, with a null seq.
-
-        An event belongs to the page that it cites. An arm in which no page has items is the caller's own feed, and
-        there an event that cites none of these pages belongs to its user's latest page at or before its timestamp.
-        """
+    def outcomes(self, experiment: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """An experiment's pages in time order, and its users' events that cite one or came after the first."""
         ours = served.c.experiment == experiment if can_be_id(experiment) else sa.false()
-        cited = events.c.request_id.in_(sa.select(served.c.request_id).where(ours))
         with self._connections.reading() as connection:
             pages = frames.fetch(connection, frames.select(served, _PAGE_COLUMNS).where(ours), _PAGE_COLUMNS)
-            columns = {"request_id": pl.String(), **_EVENT_COLUMNS}
-            attributed = frames.fetch(connection, frames.select(events, columns).where(cited), columns)
-            own = pages.filter(pl.col("shown").max().over("arm") == 0, pl.col("user_id").is_not_null()).sort("time")
-            if own.height:
-                in_arms = sa.select(served.c.user_id).where(ours, served.c.shown == 0)
-                since = events.c.user_id.in_(in_arms), events.c.timestamp >= to_micros(own["time"][0])
-                later = frames.fetch(connection, frames.select(events, EVENT_COLUMNS).where(*since), EVENT_COLUMNS)
-                later = later.join(attributed, on="seq", how="anti").sort("timestamp")
-                later = later.join_asof(own, left_on="timestamp", right_on="time", by="user_id", check_sortedness=False)
-                attributed = pl.concat([attributed, later.select(list(columns))])
-        return pages.join(attributed, on="request_id", how="left").sort("time", "request_id", "seq")
+            start = sa.select(sa.func.min(served.c.time)).where(ours).scalar_subquery()
+            cited = events.c.request_id.in_(sa.select(served.c.request_id).where(ours))
+            theirs = frames.select(events, _EVENT_COLUMNS).where(
+                events.c.user_id.in_(sa.select(served.c.user_id).where(ours)), (events.c.timestamp >= start) | cited
+            )
+            later = frames.fetch(connection, theirs, _EVENT_COLUMNS)
+        return pages.with_columns(pl.col("items").str.json_decode(pl.List(pl.String))).sort("time"), later
 
 
 def _to_row(page: Page) -> dict[str, Any]:
     row = {name: getattr(page, name) for name in _FIELDS}
     items = json.dumps(page.items, separators=(",", ":"))
-    return row | {"time": to_micros(page.time), "items": items, "shown": len(page.items)}
+    return row | {"time": to_micros(page.time), "items": items}
 
 
 def _to_page(values: Sequence[Any]) -> Page:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +16,10 @@ import polars as pl
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from warmfeed.data.errors import WorkspaceError
+from warmfeed.data.errors import NotFoundError, WorkspaceError
 
 FORMAT = 1
-_PIN, _PARTIAL = "pinned", ".partial"
+_PIN, _REBUILD, _PARTIAL = "pinned", "last-rebuild.json", ".partial"
 _MANIFEST, _CATALOG, _ARRAYS = "manifest.json", "catalog.parquet", "arrays.safetensors"
 
 
@@ -49,15 +50,25 @@ class Snapshots:
         pinned = self.pinned() if _PIN in entries else None
         return pinned or max((int(name) for name in entries if name.isdecimal()), default=None)
 
-    def pin(self, number: int | None) -> None:
-        """Serve this snapshot whatever is published later; None releases it."""
-        if number is None:
-            (self.folder / _PIN).unlink(missing_ok=True)
-            return
-        partial = self.folder / f"{_PIN}.{os.getpid()}"
-        partial.write_text(str(number))
-        _sync(partial)
-        partial.replace(self.folder / _PIN)
+    def release(self) -> None:
+        (self.folder / _PIN).unlink(missing_ok=True)
+
+    def pin(self, number: int | None = None) -> None:
+        """Serve this snapshot, by default the one before the current one, whatever is published later."""
+        numbers, current = self.numbers(), self.current() or 0
+        wanted = "earlier snapshot" if number is None else f"snapshot {number}"
+        number = max((n for n in numbers if n < current), default=0) if number is None else number
+        if number not in numbers:
+            raise NotFoundError(f"There is no {wanted}. Those that are kept: {', '.join(map(str, numbers)) or 'none'}.")
+        self.manifest(number)
+        self._write(_PIN, str(number))
+
+    def last_rebuild(self) -> dict[str, Any] | None:
+        """How the last scheduled rebuild ended."""
+        return json.loads((self.folder / _REBUILD).read_bytes()) if _REBUILD in self._entries() else None
+
+    def note_rebuild(self, outcome: dict[str, Any]) -> None:
+        self._write(_REBUILD, json.dumps(outcome))
 
     def publish(self, contents: Contents, keep: int) -> int:
         """Add a snapshot, and remove all but the newest `keep` and a pinned one."""
@@ -86,6 +97,8 @@ class Snapshots:
             manifest = json.loads((self._path(number) / _MANIFEST).read_bytes())
         except (OSError, ValueError) as error:
             raise self._damaged(number, error) from None
+        if not isinstance(manifest, dict):
+            raise self._damaged(number, ValueError("its manifest is not a JSON object"))
         if manifest.get("format") != FORMAT:
             raise WorkspaceError(
                 f"Snapshot {number} has format {manifest.get('format')}, and this Warmfeed reads format {FORMAT}. "
@@ -100,6 +113,12 @@ class Snapshots:
             return Contents(manifest, catalog, safetensors.numpy.load_file(path / _ARRAYS))
         except (OSError, SafetensorError, pl.exceptions.PolarsError) as error:
             raise self._damaged(number, error) from None
+
+    def _write(self, name: str, text: str) -> None:
+        partial = self.folder / f".{uuid.uuid4().hex}"
+        partial.write_text(text)
+        _sync(partial)
+        partial.replace(self.folder / name)
 
     def _entries(self) -> list[str]:
         try:

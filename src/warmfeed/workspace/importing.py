@@ -35,11 +35,20 @@ REPORT = pl.Schema(
 UNKNOWN = "unknown: stored, with no weight"
 
 
-def read(kind: ReadKind, source: Source, options: ReadOptions) -> Table:
+def read(kind: ReadKind, source: Source, options: ReadOptions, settings: EventSettings) -> Table:
     table = read_table(kind, source, options)
-    for note in table.notes:
-        log.warning("%s", note)
+    for warning in warnings_about(table, settings):
+        log.warning("%s", warning)
     return table
+
+
+def warnings_about(table: Table, settings: EventSettings) -> list[str]:
+    names = table.rows["event"].unique(maintain_order=True) if table.kind == "events" else ()
+    if not (unknown := [name for name in names if meaning(name, settings) == UNKNOWN]):
+        return list(table.notes)
+    listed = ", ".join(map(repr, unknown[:10])) + (f" and {len(unknown) - 10:,} more" if len(unknown) > 10 else "")
+    weightless = f"{table.name}: these event names have no weight until [events.weights] in warmfeed.toml gives one"
+    return [*table.notes, f"{weightless}: {listed}"]
 
 
 def import_tables(
@@ -50,7 +59,7 @@ def import_tables(
     rejects: Path,
 ) -> pl.DataFrame:
     """A row for each source. With no `store`, nothing is written."""
-    tables = [read(kind, source, options) for kind, source in sources.items()]
+    tables = [read(kind, source, options, settings) for kind, source in sources.items()]
     opened = store and store()
     files = [_keep_rejects(table, rejects) if opened else None for table in tables]
     counts = [(added.new, added.changed) for added in opened.add(tables)] if opened else [(None, None)] * len(tables)
@@ -59,12 +68,6 @@ def import_tables(
         columns = [{"name": theirs, "read_as": ours} for theirs, ours in table.columns.items()]
         names = table.rows["event"].value_counts(sort=True).rows() if table.kind == "events" else []
         events = [{"name": name, "rows": rows, "read_as": meaning(name, settings)} for name, rows in names]
-        if unknown := [name for name, _ in names if meaning(name, settings) == UNKNOWN]:
-            log.warning(
-                "%s: these event names have no weight until [events.weights] in warmfeed.toml gives them one: %s",
-                table.name,
-                ", ".join(map(repr, unknown[:10])) + (f" and {len(unknown) - 10:,} more" if len(unknown) > 10 else ""),
-            )
         rows.append((table.kind, table.name, table.rows.height, *count, table.rejects.height, file, columns, events))
     return pl.DataFrame(rows, REPORT, orient="row")
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -28,64 +31,92 @@ CANDIDATES_AT_ONCE = 256 * 20  # users x list length
 Result = TypeVar("Result")
 
 
-class Lister:
-    """Answers from one view. `now` decides what is published and what has expired."""
+class Asker(NamedTuple):
+    """Whom one list is for."""
 
-    def __init__(self, view: View, store: Store, settings: Settings, now: float | None = None) -> None:
+    user_id: str | None = None
+    recent: tuple[str, ...] = ()  # items just liked that the store may not know of, the newest first
+    without: tuple[str, ...] = ()  # items to leave out
+
+
+class Lister:
+    """Answers from one view. By default "now" is the newest event or item, so that an old log works."""
+
+    def __init__(self, view: View, store: Store, settings: Settings, available: Array | None = None) -> None:
         self.view, self.store, self.settings = view, store, settings
         self.pipeline = view.model.pipeline
         self.catalog = self.pipeline.sources.catalog
-        self.now = self.pipeline.sources.newest if now is None else now
+        available = view.availability.at(self.pipeline.sources.newest) if available is None else available
+        self.available = available & ~self.pipeline.rules.blocked
 
     def domain(self, name: str | None) -> str:
         if name is None:
             return self.catalog.main_domain
-        if name.lower() not in self.catalog.domains.numbers:
-            raise InputError(f"No item has the domain {name!r}. There are: {', '.join(self.catalog.domains.names)}.")
+        if self.catalog.size and name.lower() not in self.catalog.domains.numbers:
+            raise InputError(
+                f"No item has the domain {name!r:.60}. There are: {', '.join(self.catalog.domains.names)}."
+            )
         return name
 
-    def batch(self, user_ids: list[str]) -> Batch:
-        """What the store knows of distinct users."""
-        events = self.store.events_of(user_ids, EVENTS_PER_USER)
-        if len(user_ids) == 1:
-            users = np.zeros(events.height, np.int32)
-        else:
-            users = events["user_id"].replace_strict(user_ids, range(len(user_ids)), return_dtype=pl.Int32).to_numpy()
+    def in_a_domain(self, filters: Filters) -> Filters:
+        return filters if filters.domain else replace(filters, domain=self.catalog.main_domain)
+
+    def batch(self, askers: Sequence[Asker]) -> Batch:
+        """What is known of the askers. No user may be among them twice."""
+        rows = {asker.user_id: row for row, asker in enumerate(askers) if asker.user_id is not None}
+        events = self.store.events_of(list(rows), EVENTS_PER_USER)
+        users = np.array([rows[user_id] for user_id in events["user_id"].to_list()], np.int32)
         history = self.view.model.reading.log(events, users, self.catalog, self.settings.events)
-        declared = declared_interests(self.store.users(user_ids), self.view.encoder)
-        interests = {row: declared[user_id] for row, user_id in enumerate(user_ids) if user_id in declared}
-        return Batch.of(history.histories(len(user_ids), self.catalog.size), interests)
+        if any(asker.recent for asker in askers):
+            history = history.followed_by(self.rows([asker.recent[::-1] for asker in askers]), time.time())
+        declared = declared_interests(self.store.users(list(rows)), self.view.encoder)
+        interests = {rows[user_id]: interests for user_id, interests in declared.items()}
+        return Batch.of(history.histories(len(askers), self.catalog.size), interests)
 
-    def gate(self, filters: Filters, seen: Rows, user_ids: Sequence[str] = ()) -> Gate:
-        return eligible(self.pipeline.sources, filters, self.now, seen, user_ids)
+    def rows(self, ids: Sequence[Sequence[str]]) -> Rows:
+        """The known items of each list."""
+        rows = Rows.of(np.array([len(some) for some in ids], np.int64), self.catalog.find(list(chain(*ids))))
+        return rows.where(rows.columns >= 0)
 
-    def feeds(self, user_ids: list[str], filters: Filters, page: Page) -> Lists:
-        batch = self.batch(user_ids)
-        return self.pipeline.feed(batch, self.gate(filters, batch.seen, user_ids), page)
+    def gate(self, askers: Sequence[Asker], filters: Filters, seen: Rows) -> Gate:
+        if any(asker.without for asker in askers):
+            seen = seen.joined(self.rows([asker.without for asker in askers]))
+        return eligible(self.pipeline.sources, self.available, filters, seen, [asker.user_id for asker in askers])
 
-    def feed_table(self, user_ids: list[str], filters: Filters, page: Page) -> pl.DataFrame:
-        """The feeds of any number of distinct users, in the domain of `filters`."""
+    def feed_table(self, askers: Sequence[Asker], filters: Filters, page: Page) -> pl.DataFrame:
+        """The feeds of any number of askers, in the domain of `filters`."""
 
         def table(some: slice) -> pl.DataFrame:
-            items, reasons = self.feeds(user_ids[some], filters, page)
-            users = pl.Series("user_id", np.array(user_ids[some], object)[items.owners].tolist(), pl.String)
-            domains = pl.Series("domain", [filters.domain] * len(users), pl.String)
-            return pl.DataFrame(
-                [users, domains, *self.columns(items), pl.Series("reason", reasons.tolist(), pl.String)]
+            batch = self.batch(askers[some])
+            items, reasons = self.pipeline.feed(batch, self.gate(askers[some], filters, batch.seen), page)
+            users = np.array([asker.user_id for asker in askers[some]], object)[items.owners].tolist()
+            asked = (
+                pl.Series("user_id", users, pl.String),
+                pl.Series("domain", [filters.domain] * len(users), pl.String),
             )
+            return pl.DataFrame([*asked, *self.columns(items, reasons)])
 
-        tables = self._in_chunks(table, len(user_ids), max(CANDIDATES_AT_ONCE // max(page.n, 20), 1))
+        tables = self._in_chunks(table, len(askers), max(CANDIDATES_AT_ONCE // max(page.n, 20), 1))
         return tables[0] if len(tables) == 1 else pl.concat(tables)
+
+    def ranked(self, asker: Asker, item_ids: Sequence[str]) -> Lists:
+        """Those of a caller's own candidates that are known and eligible."""
+        batch, items = self.batch([asker]), self.rows([list(dict.fromkeys(item_ids))])
+        gate = self.gate([asker], Filters(), Rows.empty(1))
+        items = items.where(gate.allowed[items.columns] & ~np.isin(items.columns, gate.barred.columns))
+        return self.pipeline.rank(batch, gate._replace(barred=batch.seen), items)
 
     def similar(self, item_id: str, filters: Filters, n: int) -> Rows:
         item = self.catalog.find([item_id])
-        if item[0] < 0 or not (self.catalog.listed[item[0]] or self.store.item(item_id)):
-            raise NotFoundError(f"The item {item_id!r} was not found.")
+        if not (item[0] >= 0 and self.available[item[0]]) and not self.store.item(item_id):
+            raise NotFoundError(f"The item {item_id!r:.200} was not found.")
+        if item[0] < 0:  # stored a moment ago, and not yet understood
+            return Rows.empty(1)
         domain = filters.domain or self.catalog.domains.names[self.catalog.domains.codes[item[0]]]
-        return self.pipeline.similar(item, self.gate(replace(filters, domain=domain), Rows.singles(item)), n)
+        return self.pipeline.similar(item, self.gate([], replace(filters, domain=domain), Rows.singles(item)), n)
 
     def trending(self, filters: Filters, n: int) -> Rows:
-        return self.pipeline.trending(self.gate(filters, Rows.empty(1)), n)
+        return self.pipeline.trending(self.gate([], filters, Rows.empty(1)), n)
 
     def scored(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """`pairs` with a score, which is null for an unknown item."""
@@ -100,24 +131,22 @@ class Lister:
         for (domain,), rows in known.group_by("domain"):
             users = rows.group_by("user_id").agg("item")
             filters = Filters(domain=self.catalog.domains.names[domain])
-            scores += self._in_chunks(lambda some, u=users, f=filters: self._chances(u[some], f), users.height, 256)  # type: ignore[misc]
+            scores += self._in_chunks(partial(self._chances, users, filters), users.height, 256)
         return pairs.join(pl.concat(scores), on=["user_id", "item"], how="left", maintain_order="left").drop("item")
 
-    def chances(self, user_ids: list[str], filters: Filters, items: Rows) -> Array:
-        batch = self.batch(user_ids)
-        return self.pipeline.click_chances(batch, self.gate(filters, batch.seen, user_ids), items)
-
-    def columns(self, items: Rows) -> list[pl.Series]:
+    def columns(self, items: Rows, reasons: Array | None = None) -> list[pl.Series]:
         return [
             pl.Series("item_id", self.catalog.ids[items.columns].tolist(), pl.String),
             pl.Series("rank", items.places + 1),
             pl.Series("score", items.values.astype(np.float64)),
+            *([] if reasons is None else [pl.Series("reason", reasons.tolist(), pl.String)]),
         ]
 
-    def _chances(self, users: pl.DataFrame, filters: Filters) -> pl.DataFrame:
-        pairs = users.explode("item")
-        items = Rows.of(users["item"].list.len().to_numpy(), pairs["item"].to_numpy())
-        return pairs.with_columns(score=self.chances(users["user_id"].to_list(), filters, items).astype(np.float64))
+    def _chances(self, users: pl.DataFrame, filters: Filters, some: slice) -> pl.DataFrame:
+        askers, pairs = [Asker(user_id) for user_id in users["user_id"][some]], users[some].explode("item")
+        batch, items = self.batch(askers), Rows.of(users["item"][some].list.len().to_numpy(), pairs["item"].to_numpy())
+        chances = self.pipeline.click_chances(batch, self.gate(askers, filters, batch.seen), items)
+        return pairs.with_columns(score=chances.astype(np.float64))
 
     def _in_chunks(self, work: Callable[[slice], Result], count: int, size: int) -> list[Result]:
         if count <= size:

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import logging
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from warmfeed.build.inputs import catalog_rows, unknown_rows, with_nodes
+from warmfeed.build.inputs import catalog_rows, text_encoder, unknown_rows, with_nodes
 from warmfeed.build.model import Model
-from warmfeed.data.errors import WorkspaceError
+from warmfeed.data.errors import ModelError, WorkspaceError
 from warmfeed.data.settings import Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.graph.rows import Array
+from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.eligibility import Availability
 from warmfeed.recall.log import Histories, number_users
 from warmfeed.store.database import Marks, Store
 from warmfeed.store.snapshots import Snapshots
+
+log = logging.getLogger(__name__)
 
 EARLY_EVENTS = 100_000  # the most that wait for their item; the next build counts any others
 
@@ -27,42 +32,64 @@ EARLY_EVENTS = 100_000  # the most that wait for their item; the next build coun
 class View:
     """One consistent state, which a request keeps from start to end."""
 
-    snapshot: int
+    snapshot: int | None  # None before the first build
     model: Model  # its marks say how far it has been brought
     encoder: TextEncoder | None  # the snapshot's own
-    counted: Array  # sorted keys of the standings that were counted since the build
+    built: tuple[Activity, int]  # the activity in the snapshot, and the mark of its events
+    counted: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # sorted keys of the standings since
     early: pl.DataFrame | None = None  # events whose item has not arrived
+
+    @property
+    def availability(self) -> Availability:
+        catalog = self.model.pipeline.sources.catalog
+        return Availability(catalog.listed, catalog.published, catalog.expires)
+
+    def rewound(self) -> View:
+        """With the events since the build forgotten."""
+        (activity, mark), pipeline = self.built, self.model.pipeline
+        pipeline = pipeline.updated(replace(pipeline.sources, activity=activity))
+        model = replace(self.model, pipeline=pipeline, marks=replace(self.model.marks, events=mark))
+        return View(self.snapshot, model, self.encoder, self.built)
 
 
 class Live:
-    def __init__(self, store: Store, snapshots: Snapshots, settings: Settings, cache: Path) -> None:
-        self.store, self.snapshots, self.settings, self._cache = store, snapshots, settings, cache
+    def __init__(self, store: Store, snapshots: Snapshots, settings: Settings, folder: Path) -> None:
+        self.store, self.snapshots, self.settings, self.folder = store, snapshots, settings, folder
         self.view: View | None = None
         self._lock = threading.Lock()
 
     def refreshed(self) -> View:
         """Up to date as of this call."""
         with self._lock:
-            number, view = self.snapshots.current(), self.view
+            number = self.snapshots.current()
             if number is None:
-                raise WorkspaceError(f"Nothing has been built in {self.snapshots.folder.parent}. Run `warmfeed build`.")
-            if view is None or view.snapshot != number:
-                view = self._loaded(number, view)
-            marks = self.store.marks()
-            self.view = view if marks == view.model.marks else self._caught_up(view, marks)
+                raise WorkspaceError(f"Nothing has been built in {self.folder}. Run `warmfeed build`.")
+            self.view = self.caught_up(
+                self.view if self.view and self.view.snapshot == number else self.load(number, self.view)
+            )
             return self.view
 
-    def _loaded(self, number: int, before: View | None) -> View:
-        model = Model.unpacked(self.snapshots.read(number))
+    def load(self, number: int | None, before: View | None = None) -> View:
+        """A snapshot as it was built, or for None a model that knows nothing yet."""
+        model = Model.blank() if number is None else Model.unpacked(self.snapshots.read(number))
+        marks = self.store.marks()
+        if marks.events < model.marks.events or marks.items < model.marks.items:
+            raise WorkspaceError(f"Snapshot {number} was built from more than this store holds. Run `warmfeed build`.")
         if before and (before.model.text_model, before.model.text_revision) == (model.text_model, model.text_revision):
             encoder = before.encoder
         elif model.text_model:
-            encoder = TextEncoder(model.text_model, self._cache, self.settings.threads, model.text_revision)
+            encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
         else:
             encoder = None
-        return View(number, model, encoder, np.empty(0, np.uint64))
+        model = replace(model, pipeline=replace(model.pipeline, rule_settings=self.settings.rules))
+        return View(number, model, encoder, (model.pipeline.sources.activity, model.marks.events))
 
-    def _caught_up(self, view: View, marks: Marks) -> View:
+    def caught_up(self, view: View) -> View:
+        marks = self.store.marks()
+        if marks == view.model.marks:
+            return view
+        if marks.erasures != view.model.marks.erasures:
+            view = view.rewound()
         model, sources = view.model, view.model.pipeline.sources
         events = self.store.events(model.marks.events, marks.events, self.settings.build.window_events)
         events = events.drop_nulls("item_id")
@@ -75,8 +102,8 @@ class Live:
             early = pl.concat([*([] if early is None else [early]), events.filter(unknown)]).tail(EARLY_EVENTS)
 
         numbers, user_ids = number_users(events["user_id"])
-        log = model.reading.log(events, numbers, catalog, self.settings.events)
-        standing, time = log.histories(len(user_ids), catalog.size)
+        later = model.reading.log(events, numbers, catalog, self.settings.events)
+        standing, time = later.histories(len(user_ids), catalog.size)
         # However often a user repeats an event, it counts once.
         kinds = (standing.columns.astype(np.int64) * 3 + np.sign(standing.values).astype(np.int64) + 1).astype(
             np.uint64
@@ -96,6 +123,10 @@ class Live:
             return catalog
         items, triples = self.store.items(model.marks.items), self.store.triples()
         unknown = unknown.filter(~unknown.is_in(items["item_id"].implode()))
-        rows = [catalog_rows(items, triples, view.encoder), unknown_rows(unknown, triples, listed=True)]
-        catalog = catalog.updated(pl.concat(rows, how="diagonal"))
+        try:
+            rows = catalog_rows(items, triples, view.encoder)
+        except ModelError as error:
+            log.warning("New items are matched by their words and tags alone until the next build. %s", error)
+            rows = catalog_rows(items, triples, None)
+        catalog = catalog.updated(pl.concat([rows, unknown_rows(unknown, triples, listed=True)], how="diagonal"))
         return catalog if marks.graph == model.marks.graph else catalog.updated(with_nodes(catalog.frame, triples))

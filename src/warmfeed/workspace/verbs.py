@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 
 import polars as pl
 
-from warmfeed.data.errors import InputError, WorkspaceError
+from warmfeed.data.errors import InputError, NotFoundError, WorkspaceError
 from warmfeed.data.readers import ReadOptions, Source
 from warmfeed.data.schemas import Kind
 from warmfeed.data.settings import Effort, Settings
@@ -43,7 +43,7 @@ class Workspace:
     def __init__(self, path: str | os.PathLike[str] = "warmfeed-data") -> None:
         self.path = Path(path).expanduser().absolute()
         self.settings = Settings.load(self.path)
-        self.snapshots = Snapshots(self.path / "snapshots")
+        self.snapshots = Snapshots(self.path / self.settings.snapshot_folder)
 
     def __enter__(self) -> Self:
         return self
@@ -87,9 +87,13 @@ class Workspace:
         columns: Mapping[str, str] | None = None,
         date_order: DateOrder | None = None,
         skip_bad_rows: bool = False,
+        unless_worse: bool = False,
     ) -> dict[str, Any]:
-        """Import any tables that are given, train on the store, publish a snapshot, and give its report."""
-        from warmfeed.build.lock import build_lock
+        """Import any tables that are given, train on the store, publish a snapshot, and give its report.
+
+        With `unless_worse`, a model that is clearly worse on its holdout than the one being served is refused.
+        """
+        from warmfeed.build.publishing import build_lock, check_not_worse
         from warmfeed.build.steps import build
 
         _check_choice("effort", effort, Effort)
@@ -97,10 +101,13 @@ class Workspace:
         importing_too = any(table is not None for table in tables)
         if not importing_too and not self.exists:
             raise WorkspaceError(f"There is nothing to build from in {self.path}. Give --items, --events or both.")
-        with build_lock(self._folder()):
+        self._folder()
+        with build_lock(self.snapshots):
             if importing_too:
                 self.import_(*tables, columns=columns, date_order=date_order, skip_bad_rows=skip_bad_rows)
             model = build(self.store, self.settings, effort, self._encoder())
+            if unless_worse:
+                check_not_worse(model, self.snapshots)
             number = self.snapshots.publish(model.packed(), self.settings.build.keep_snapshots)
         return {"snapshot": number, **model.report}
 
@@ -117,28 +124,46 @@ class Workspace:
         category: str | None = None,
         tag: str | None = None,
         exclude: Iterable[Id] = (),
+        recent: Iterable[Id] = (),
+        arm: str | None = None,
         columns: Mapping[str, str] | None = None,
     ) -> pl.DataFrame:
         """The feed of one user, or of each row (`user_id`, and optionally `domain`) of `requests`.
 
-        `plain` gives relevance order alone, and `channel` one channel's own list.
+        `plain` gives relevance order alone, `channel` one channel's own list, and `arm` what that arm of the experiment
+        serves. `recent` are items just liked, the newest first; with no user they make an anonymous session.
         """
+        from warmfeed.feed.experiments import as_in_arm
         from warmfeed.feed.pipeline import Page
+        from warmfeed.workspace.lists import Asker
 
-        if (user_id is None) == (requests is None):
-            raise InputError("Give either a user or a table of requests.")
+        asker = Asker(None if user_id is None else _id(user_id, "user"), _ids(recent))
+        if (asker == Asker()) == (requests is None):
+            raise InputError("Give either a user (or recent items), or a table of requests.")
         page, lister = Page(_length(n), plain, channel, settings=self.settings.feed), self._lister()
+        if arm is not None:
+            arms = self.settings.experiment.arms if self.settings.experiment else {}
+            if arm not in arms or arms[arm].own_feed:
+                raise InputError(f"The experiment in warmfeed.toml has no arm {arm!r} that Warmfeed serves.")
+            page = as_in_arm(page, arms[arm])
         filters = _filters(lister.domain(domain), language, category, tag, exclude)
         if requests is None:
-            return lister.feed_table([_id(user_id, "user")], filters, page)
-        asked = importing.read("requests", requests, ReadOptions(columns or {})).rows
+            return lister.feed_table([asker], filters, page)
+        asked = importing.read("requests", requests, ReadOptions(columns or {}), self.settings.events).rows
         asked = asked.with_columns(pl.col("domain").fill_null(filters.domain)).unique(maintain_order=True)
         groups = [
-            (rows["user_id"].to_list(), replace(filters, domain=lister.domain(name)))
+            ([Asker(user_id) for user_id in rows["user_id"]], replace(filters, domain=lister.domain(name)))
             for (name,), rows in asked.group_by("domain", maintain_order=True)
         ]
         feeds = pl.concat(lister.feed_table(users, wanted, page) for users, wanted in groups or [([], filters)])
         return feeds if len(groups) < 2 else asked.join(feeds, on=asked.columns, maintain_order="left_right")
+
+    def rank(self, user_id: Id | None, item_ids: Iterable[Id], *, recent: Iterable[Id] = ()) -> pl.DataFrame:
+        """A caller's own candidates in the order that suits a user. Unknown and ineligible ones are left out."""
+        from warmfeed.workspace.lists import Asker
+
+        lister, asker = self._lister(), Asker(None if user_id is None else _id(user_id, "user"), _ids(recent))
+        return pl.DataFrame(lister.columns(*lister.ranked(asker, _ids(item_ids))))
 
     def similar(
         self,
@@ -173,7 +198,9 @@ class Workspace:
 
     def score(self, pairs: Source, *, columns: Mapping[str, str] | None = None) -> pl.DataFrame:
         """The click probability of each row (`user_id`, `item_id`) of `pairs`."""
-        return self._lister().scored(importing.read("pairs", pairs, ReadOptions(columns or {})).rows)
+        return self._lister().scored(
+            importing.read("pairs", pairs, ReadOptions(columns or {}), self.settings.events).rows
+        )
 
     def evaluate(self, *, effort: Effort = "quick") -> pl.DataFrame:
         """Train on all but the newest events, and measure on those. Nothing is published."""
@@ -184,6 +211,35 @@ class Workspace:
         _check_choice("effort", effort, Effort)
         evidence = read_store(self.store, self.settings, self._encoder()).evidence
         return evaluate(evidence, effort, self.settings.feed, cores(self.settings.threads))
+
+    def experiment(self, name: str | None = None) -> pl.DataFrame:
+        """Click rates by arm, with intervals, of an experiment that the server ran; by default the current one."""
+        from warmfeed.evaluation.experiments import experiment_report
+
+        if name is None and self.settings.experiment is None:
+            raise InputError("warmfeed.toml has no [experiment]. Name an earlier one, or add one.")
+        name = name or (self.settings.experiment.name if self.settings.experiment else "")
+        pages, events = self.store.served.outcomes(name)
+        if pages.is_empty():
+            raise NotFoundError(f"No feed has been served in an experiment named {name!r:.200}.")
+        durations = self.store.items_by_id(events["item_id"].drop_nulls().unique().to_list())["item_id", "duration"]
+        duration = events.join(durations, on="item_id", how="left", maintain_order="left")["duration"]
+        return experiment_report(pages, events, duration.to_numpy(), self.settings.events)
+
+    def rollback(self, to: int | None = None, *, release: bool = False) -> dict[str, Any]:
+        """Serve the snapshot before the current one, or number `to`, until `release` goes back to the newest."""
+        if release and to is not None:
+            raise InputError("Either pin a snapshot or release the pin, not both.")
+        if release:
+            self.snapshots.release()
+        else:
+            self.snapshots.pin(to)
+        return {"snapshot": self.snapshots.current(), "pinned": not release, "snapshots": self.snapshots.numbers()}
+
+    def forget(self, user_id: Id) -> None:
+        """Erase a user's profile, events and served lists now. The models forget them at the next build."""
+        if not self.store.delete_users([_id(user_id, "user")]):
+            raise NotFoundError(f"The user {user_id!r:.200} was not found.")
 
     def export(self, table: Kind) -> pl.DataFrame:
         """The stored `items`, `events`, `graph` or `users`, in a form that imports back."""
@@ -201,8 +257,9 @@ class Workspace:
         status = {"workspace": str(self.path), **asdict(summary), "unknown_event_names": unknown, "snapshot": number}
         if number is not None:
             manifest = self.snapshots.manifest(number)
+            status |= {"pinned": self.snapshots.pinned() is not None, "snapshots": self.snapshots.numbers()}
             status |= {"events_since_build": marks.events - manifest["marks"]["events"], "build": manifest["report"]}
-        return status
+        return status | ({"last_rebuild": rebuild} if (rebuild := self.snapshots.last_rebuild()) else {})
 
     def create(self) -> Store:
         """The store, which is made if there is none yet."""
@@ -221,15 +278,15 @@ class Workspace:
     def live(self) -> Live:
         from warmfeed.workspace.live import Live
 
-        return Live(self.store, self.snapshots, self.settings, self.path / "cache")
+        return Live(self.store, self.snapshots, self.settings, self.path)
 
     @property
     def _url(self) -> str:
-        return sqlite_url(self.path / "store.sqlite")
+        return self.settings.database_url or sqlite_url(self.path / "store.sqlite")
 
     @property
     def exists(self) -> bool:
-        return (self.path / "store.sqlite").exists()
+        return bool(self.settings.database_url) or (self.path / "store.sqlite").exists()
 
     def _folder(self) -> Path:
         try:
@@ -239,12 +296,10 @@ class Workspace:
         return self.path
 
     def _encoder(self) -> TextEncoder | None:
-        from warmfeed.encoders.text import TextEncoder
+        from warmfeed.build.inputs import text_encoder
 
-        model = self.settings.text_model
-        if model and (self.path / model).is_dir():
-            model = str(self.path / model)
-        return TextEncoder(model, self.path / "cache", self.settings.threads) if model else None
+        settings = self.settings
+        return text_encoder(settings.text_model, self.path, settings.threads) if settings.text_model else None
 
     def _lister(self) -> Lister:
         from warmfeed.workspace.lists import Lister
@@ -263,8 +318,11 @@ def _filters(
 ) -> Filters:
     from warmfeed.recall.eligibility import Filters
 
-    ids = [exclude] if isinstance(exclude, str | Integral) else exclude
-    return Filters.of(domain, language, category, tag, [_id(item_id, "item") for item_id in ids])
+    return Filters.of(domain, language, category, tag, _ids(exclude))
+
+
+def _ids(values: Iterable[Id]) -> tuple[str, ...]:
+    return tuple(_id(value, "item") for value in ([values] if isinstance(values, str | Integral) else values))
 
 
 def _id(value: object, what: str) -> str:

@@ -1,6 +1,5 @@
 """The channel that places every item, liked yet or not, in a space of who likes what."""
 
-import os
 from typing import ClassVar
 
 import numpy as np
@@ -11,8 +10,6 @@ from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import SPACES, Catalog
 from warmfeed.recall.channel import Corpus, Learned
 from warmfeed.recall.channels.vectors import Space
-
-X = lambda k, d: type(d)(os.environ.get(k, d))
 
 DIMENSIONS = 64
 TRUSTED_FROM = 10  # fans

@@ -43,8 +43,7 @@ class Trending:
         return np.vstack([self.scores[candidates.columns], shares, (shares[1] + 1e-7) / (shares[3] + 1e-7)])
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
-        liked, new = self.activity.fans[items.columns] > 0, self.new[items.columns]
-        reasons = np.where(liked, "trending", np.where(new, "new", "from the catalogue")).tolist()
+        reasons = standing(self.activity, self.new, items.columns).tolist()
         unknown = (batch.length == 0)[items.owners].tolist()
         return [
             f"{why} (fallback: no history yet)" if bare else why for why, bare in zip(reasons, unknown, strict=True)
@@ -81,6 +80,11 @@ class Fresh:
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
         return ["new" if new else None for new in self.new[items.columns].tolist()]
+
+
+def standing(activity: Activity, new: Array, items: Array) -> Array:
+    """Why each item has its place in the trending order."""
+    return np.where(activity.fans[items] > 0, "trending", np.where(new[items], "new", "from the catalogue"))
 
 
 def first_open(order: Array, scores: Array, gate: Gate, k: int) -> Rows:

@@ -95,7 +95,6 @@ def upgrade() -> None:
         sa.Column("experiment", sa.Text),
         sa.Column("arm", sa.Text),
         sa.Column("history", sa.Integer),
-        sa.Column("shown", sa.Integer, nullable=False),
         sa.Column("items", sa.Text, nullable=False),
         sa.Index("served_by_session", "session"),
         sa.Index("served_by_user", "user_id"),

@@ -1,0 +1,62 @@
+"""The ASGI application."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from warmfeed.data.errors import InputError, NotFoundError, WarmfeedError
+from warmfeed.server import admin_routes, data_routes, list_routes
+from warmfeed.server.guard import Guard
+from warmfeed.server.keys import Keys
+from warmfeed.server.service import Service, TooManyError
+from warmfeed.server.wire import reply
+from warmfeed.workspace.verbs import Workspace
+
+log = logging.getLogger(__name__)
+
+_STATUSES = ((TooManyError, 413), (InputError, 422), (NotFoundError, 404), (WarmfeedError, 503))
+
+
+def create_app(workspace: Workspace) -> FastAPI:
+    """The whole service, background work included, for any ASGI server that runs its lifespan."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.service = await run_in_threadpool(Service, workspace)
+        try:
+            yield
+        finally:
+            await run_in_threadpool(app.state.service.close)
+
+    workspace.create()
+    # The built-in documentation pages are off: they load scripts from other hosts.
+    app = FastAPI(title="Warmfeed", version=version("warmfeed"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.router.redirect_slashes = False
+    for routes in (list_routes, data_routes, admin_routes):
+        app.include_router(routes.router)
+    app.add_middleware(Guard, keys=Keys.load(workspace.path), settings=workspace.settings.server)
+    for error in (WarmfeedError, RequestValidationError, ValidationError, ClientDisconnect):
+        app.add_exception_handler(error, _refusal)
+    description = app.openapi()
+    description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    description["security"] = [{"key": []}]
+    return app
+
+
+async def _refusal(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError | ValidationError):
+        faults = [f"{'.'.join(map(str, fault['loc'])) or 'body':.100}: {fault['msg']}" for fault in error.errors()[:5]]
+        return reply({"detail": "; ".join(faults)}, 422)
+    status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 400)
+    response = reply({"detail": str(error)}, status)
+    if status == 503:
+        log.warning("A request could not be served: %s", error)
+        response.headers["Retry-After"] = "1"
+    return response

@@ -1,0 +1,134 @@
+"""The routes that store, show, change and delete items, events and users."""
+
+import json
+from typing import Any
+
+import polars as pl
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
+
+from warmfeed.data.errors import InputError, NotFoundError
+from warmfeed.data.schemas import ATTRIBUTES, REQUIRED, SCHEMAS, Kind
+from warmfeed.server.service import Service
+from warmfeed.server.wire import Json, Running, reply, takes
+from warmfeed.workspace.importing import warnings_about
+
+router = APIRouter(prefix="/v1", tags=["data"])
+
+SHOWN_EVENTS = 100
+
+
+class Stored(BaseModel):
+    read: int
+    new: int
+    changed: int
+    warnings: list[str] = Field(description="What was stored but may not be what was meant.")
+
+
+def _schema(dtype: Any) -> dict[str, Any]:
+    if isinstance(dtype, pl.List):
+        return {"type": ["array", "null"], "items": _schema(dtype.inner)}
+    if isinstance(dtype, pl.Datetime):
+        return {"type": ["string", "number", "null"], "format": "date-time"}
+    return {"type": ["number" if dtype.is_numeric() else "boolean" if dtype == pl.Boolean else "string", "null"]}
+
+
+def _row(kind: Kind) -> dict[str, Any]:
+    """Further keys are kept as attributes."""
+    columns = {name: _schema(dtype) for name, dtype in SCHEMAS[kind].items() if name != ATTRIBUTES}
+    return {"type": "object", "properties": columns}
+
+
+def _rows(kind: Kind) -> dict[str, Any]:
+    return takes(
+        {"type": "array", "items": _row(kind) | {"required": [group[0] for group in REQUIRED[kind] if len(group) == 1]}}
+    )
+
+
+@router.post("/items", response_model=Stored, openapi_extra=_rows("items"))
+def add_items(service: Running, body: Json) -> Response:
+    """Add items, or change the given keys of those that are stored."""
+    return _store(service, "items", body)
+
+
+@router.post("/events", response_model=Stored, openapi_extra=_rows("events"))
+def add_events(service: Running, body: Json) -> Response:
+    """Record events. With an `event_id`, a retry changes nothing."""
+    return _store(service, "events", body)
+
+
+@router.post("/users", response_model=Stored, openapi_extra=_rows("users"))
+def add_users(service: Running, body: Json) -> Response:
+    """Declare users' languages and interests."""
+    return _store(service, "users", body)
+
+
+@router.post("/media", openapi_extra={"requestBody": {"required": True, "content": {"application/octet-stream": {}}}})
+async def upload(service: Running, request: Request) -> dict[str, str]:
+    """Store the body as a file. Give the `path` in the answer as an item's `cover` or `video`."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise InputError("Send the file's bytes as the body, as `curl --data-binary @FILE` does, and not a form.")
+    return {"path": await service.media.upload(request.stream())}
+
+
+@router.get("/items/{item_id:path}")
+def item(service: Running, item_id: str) -> Response:
+    return reply(as_posted(service.item(item_id)))
+
+
+@router.patch("/items/{item_id:path}", openapi_extra=takes(_row("items")))
+def change_item(service: Running, item_id: str, body: Json) -> Response:
+    """Change the given keys; null clears one. `{"hidden": true}` takes the item out of every list at once."""
+    service.item(item_id)
+    service.add(service.read("items", [_changes(body, "item_id", item_id)]))
+    return item(service, item_id)
+
+
+@router.delete("/items/{item_id:path}")
+def delete_item(service: Running, item_id: str) -> dict[str, str]:
+    service.delete_item(item_id)
+    return {"deleted": item_id}
+
+
+@router.get("/users/{user_id:path}")
+def user(service: Running, user_id: str) -> Response:
+    """What the user declared, and their newest events, the newest first."""
+    declared, events = service.store.users([user_id]), service.store.events_of([user_id], SHOWN_EVENTS)
+    if declared.is_empty() and events.is_empty():
+        raise NotFoundError(f"The user {user_id!r:.200} was not found.")
+    profile = declared.row(0, named=True) if declared.height else dict.fromkeys(declared.columns) | {"user_id": user_id}
+    return reply(as_posted(profile) | {"events": events.drop("seq", "user_id").reverse().to_dicts()})
+
+
+@router.patch("/users/{user_id:path}", openapi_extra=takes(_row("users")))
+def change_user(service: Running, user_id: str, body: Json) -> Response:
+    user(service, user_id)
+    service.add(service.read("users", [_changes(body, "user_id", user_id)]))
+    return user(service, user_id)
+
+
+@router.delete("/users/{user_id:path}")
+def delete_user(service: Running, user_id: str) -> dict[str, str]:
+    """Erase the user's profile, events and served lists. The models forget them at the next build."""
+    service.forget(user_id)
+    return {"deleted": user_id}
+
+
+def as_posted(row: dict[str, Any]) -> dict[str, Any]:
+    """A stored row with its attributes as keys again."""
+    further = json.loads(row.pop(ATTRIBUTES) or "{}")
+    return row | further
+
+
+def _store(service: Service, kind: Kind, rows: Any) -> Response:
+    table = service.read(kind, rows)
+    added, warnings = service.add(table), warnings_about(table, service.workspace.settings.events)
+    return reply({"read": added.read, "new": added.new, "changed": added.changed, "warnings": warnings})
+
+
+def _changes(body: Any, key: str, value: str) -> dict[str, Any]:
+    if not isinstance(body, dict):
+        raise InputError('The body must be a JSON object of the keys to change, as in {"language": "hi"}.')
+    if str(body.get(key, value)) != value:
+        raise InputError(f"The body's {key} is not the one in the path. An id cannot be changed.")
+    return body | {key: value}

@@ -1,0 +1,111 @@
+"""Keeps a server's view of the store fresh, off the path of requests.
+
+The store itself is the queue: whatever lies past the view's marks is work to do, so none is lost in a restart.
+"""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+import numpy as np
+
+from warmfeed.data.errors import WarmfeedError
+from warmfeed.feed.pipeline import Page
+from warmfeed.graph.rows import Array
+from warmfeed.recall.catalog import seconds
+from warmfeed.recall.eligibility import Availability, Filters
+from warmfeed.server import metrics
+from warmfeed.workspace.lists import Asker, Lister
+from warmfeed.workspace.live import Live, View
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS, LONGEST_PAUSE = 0.2, 1.0
+IDLE_FACTOR = 4  # it rests this many times as long as it worked, which leaves the cores to requests
+QUICK_SECONDS = 0.05
+
+
+class Follower:
+    def __init__(self, live: Live) -> None:
+        self._live, self._store = live, live.store
+        self._lock = threading.Lock()
+        self.has_caught_up = threading.Event()
+        self._refused: int | None = None
+        self._event_seconds = 0.0
+        self._revised: tuple[View, int, Availability] | None = None
+        self.view = self._warmed(live.load(live.snapshots.current()))
+        metrics.SNAPSHOT.set(self.view.snapshot or 0)
+
+    def step(self) -> float:
+        started, number = time.perf_counter(), self._live.snapshots.current()
+        with self._lock:
+            self._catch_up()
+        self.has_caught_up.set()
+        if number not in (self.view.snapshot, self._refused):
+            try:
+                view = self._warmed(self._live.caught_up(self._live.load(number, self.view)))
+            except WarmfeedError:
+                self._refused = number  # the one in hand is served until another is published
+                raise
+            with self._lock:
+                self.view = self._live.caught_up(view)
+            metrics.SNAPSHOT.set(number or 0)
+            log.info("Serving snapshot %s", number)
+        return min(max(POLL_SECONDS, IDLE_FACTOR * (time.perf_counter() - started)), LONGEST_PAUSE)
+
+    def hurry(self) -> None:
+        """Count the newest events now, if that is quick."""
+        if self._event_seconds < QUICK_SECONDS and self._lock.acquire(timeout=QUICK_SECONDS):
+            try:
+                if self._store.marks().items == self.view.model.marks.items:
+                    self._catch_up()
+            finally:
+                self._lock.release()
+
+    def lister(self) -> Lister:
+        """By the clock, and with every takedown so far, although understanding the changed items may lag."""
+        view = self.view
+        return Lister(view, self._store, self._live.settings, self._availability(view).at(time.time()))
+
+    def last_known(self) -> Lister:
+        """Without asking the store."""
+        view, revised = self.view, self._revised
+        availability = revised[2] if revised and revised[0] is view else view.availability
+        return Lister(view, self._store, self._live.settings, availability.at(time.time()))
+
+    def _catch_up(self) -> None:
+        started, before = time.time(), self.view
+        view = self._live.caught_up(before)
+        if view is not before:
+            same = view.model.pipeline.sources.catalog is before.model.pipeline.sources.catalog
+            self.view, self._revised = view if same else self._warmed(view), None
+            self._event_seconds = time.time() - started if same else self._event_seconds
+        metrics.FRESH_AT.set(started)
+
+    def _availability(self, view: View) -> Availability:
+        mark, revised = self._store.marks().items, self._revised
+        if mark == view.model.marks.items:
+            return view.availability
+        known, availability = (
+            revised[1:] if revised and revised[0] is view else (view.model.marks.items, view.availability)
+        )
+        if known < mark:
+            changed = self._store.items(known, ("item_id", "hidden", "published_at", "expires_at"))
+            items: Array = view.model.pipeline.sources.catalog.find(changed["item_id"])
+            changed = changed.filter(items >= 0)
+            times = seconds(changed["published_at"]), seconds(changed["expires_at"])
+            availability = availability.revised(items[items >= 0], Availability(~changed["hidden"].to_numpy(), *times))
+            self._revised = view, mark, availability
+        return availability
+
+    def _warmed(self, view: View) -> View:
+        """With what a first request would otherwise compute or compile."""
+        lister = Lister(view, self._store, self._live.settings)
+        askers = [Asker("", tuple(lister.catalog.ids[np.flatnonzero(lister.available)[:2]]))]
+        with suppress(Exception):  # a fault is for a request to meet, which knows how to fall back
+            batch = lister.batch(askers)
+            lister.pipeline.feed(batch, lister.gate(askers, Filters(), batch.seen), Page())
+        for terms in lister.catalog.terms.values():
+            _ = terms.numbers
+        return view

@@ -1,0 +1,78 @@
+"""What every request passes before any route sees it: the key and the size limit. It is also logged and timed here."""
+
+import logging
+import secrets
+import time
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from warmfeed.data.settings import ServerSettings
+from warmfeed.server import metrics
+from warmfeed.server.keys import Keys
+
+log = logging.getLogger(__name__)
+
+OPEN = frozenset({"/health", "/health/live"})
+# All that the read-only key may call. A route that is not named here needs the full key.
+READABLE = frozenset({("GET", "/v1/feed"), ("GET", "/v1/similar"), ("GET", "/v1/trending"), ("POST", "/v1/rank")})
+UPLOADS = "/v1/media"
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, keys: Keys, settings: ServerSettings) -> None:
+        self.app, self.keys, self.settings = app, keys, settings
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, send)
+        started, status, received = time.perf_counter(), 500, 0
+        megabytes = self.settings.max_upload_mb if scope["path"] == UPLOADS else self.settings.max_body_mb
+
+        def check_size(size: int) -> None:
+            if size > megabytes * 2**20:
+                raise HTTPException(413, f"The body is larger than the limit of {megabytes:g} MB.")
+
+        async def limited() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            check_size(received)
+            return message
+
+        async def watched(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            headers = Headers(scope=scope)
+            self._check_key(scope, headers)
+            check_size(int(headers.get("content-length") or 0))
+            await self.app(scope, limited, watched)
+        except HTTPException as refusal:
+            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(
+                scope, receive, watched
+            )
+        finally:
+            # The route's pattern is recorded, never the path or the query, which hold ids.
+            route, seconds = getattr(scope.get("route"), "path", "none"), time.perf_counter() - started
+            method = scope["method"] if scope["method"] in _METHODS else "other"
+            metrics.REQUESTS.labels(method, route, status).observe(seconds)
+            fields = {"method": method, "route": route, "status": status, "ms": round(1000 * seconds, 2)}
+            log.info("request", extra={"fields": fields})
+
+    def _check_key(self, scope: Scope, headers: Headers) -> None:
+        if scope["path"] in OPEN:
+            return
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        key = (token if scheme.lower() == "bearer" else headers.get("x-api-key", "")).strip().encode("latin-1")
+        if secrets.compare_digest(key, self.keys.full):
+            return
+        if not secrets.compare_digest(key, self.keys.read):
+            raise HTTPException(401, "Send the API key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
+        if (scope["method"], scope["path"]) not in READABLE:
+            raise HTTPException(403, "The read-only key can only ask for lists.")

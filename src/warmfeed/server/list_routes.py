@@ -1,0 +1,125 @@
+"""The routes that give lists."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+
+from warmfeed.data.errors import InputError
+from warmfeed.data.schemas import can_be_id
+from warmfeed.recall.eligibility import Filters
+from warmfeed.server.service import Answer, Service
+from warmfeed.server.wire import Json, Running, reply, takes
+from warmfeed.workspace.lists import Asker
+
+router = APIRouter(prefix="/v1", tags=["lists"])
+
+
+class ListQuery(BaseModel):
+    # A mistyped filter would otherwise give an unfiltered list.
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    n: int = Field(20, ge=1, description="Items on the page, up to `max_n` in the settings.")
+    cursor: str = Field("", description="From the page before. Send the other parameters again with it.")
+    domain: str = ""
+    language: str = ""
+    category: str = Field("", description="A parent takes in its children.")
+    tag: str = ""
+    exclude: list[str] = Field([], description="Items to leave out: repeated, or joined by commas.")
+
+    def filters(self, service: Service) -> Filters:
+        if self.n > service.settings.max_n:
+            raise InputError(f"n is {self.n:,}, and the limit is {service.settings.max_n:,}.")
+        return Filters.of(self.domain, self.language, self.category, self.tag, _ids(service, self.exclude))
+
+
+class FeedQuery(ListQuery):
+    user_id: str = Field("", description="Leave it out for an anonymous session.")
+    recent: list[str] = Field([], description="Items just liked, the newest first: repeated, or joined by commas.")
+
+
+class SimilarQuery(ListQuery):
+    item_id: str
+
+
+class Candidates(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    user_id: str | None = None
+    item_ids: list[str] = Field(validation_alias=AliasChoices("item_ids", "candidates", "items"))
+    recent: list[str] = []
+
+
+class Entry(BaseModel):
+    item_id: str
+    score: float
+    reason: str
+
+
+class ItemList(BaseModel):
+    request_id: str = Field(description="For events to cite.")
+    items: list[Entry]
+    cursor: str | None = Field(description="Null at the end.")
+
+
+class Feed(ItemList):
+    fallback: bool = Field(description="Whether a fault left only trending items to serve.")
+    experiment: str | None
+    arm: str | None
+    own_feed: bool = Field(description="Whether this user's arm is the caller's own feed. Then there are no items.")
+
+
+class Ranking(ItemList):
+    omitted: list[str] = Field(description="Candidates that are unknown or may not be served.")
+
+
+@router.get("/feed", response_model=Feed)
+async def feed(request: Request, query: Annotated[FeedQuery, Query()]) -> Response:
+    """A page of a user's feed."""
+    service: Service = request.app.state.service  # a dependency would cost a tenth of the request
+    asker = Asker(_user(query.user_id), _ids(service, query.recent))
+    answer = await service.feed(asker, query.filters(service), query.n, query.cursor)
+    page, experiment = answer.page, service.workspace.settings.experiment
+    own = bool(experiment and page.arm and experiment.arms[page.arm].own_feed)
+    return _reply(answer, fallback=answer.listed.fallback, experiment=page.experiment, arm=page.arm, own_feed=own)
+
+
+@router.get("/similar", response_model=ItemList)
+async def similar(service: Running, query: Annotated[SimilarQuery, Query()]) -> Response:
+    """Items like one item."""
+    return _reply(await service.similar(query.item_id, query.filters(service), query.n, query.cursor))
+
+
+@router.get("/trending", response_model=ItemList)
+async def trending(service: Running, query: Annotated[ListQuery, Query()]) -> Response:
+    """What is popular now."""
+    return _reply(await service.trending(query.filters(service), query.n, query.cursor))
+
+
+@router.post("/rank", response_model=Ranking, openapi_extra=takes(Candidates.model_json_schema()))
+def rank(service: Running, body: Json) -> Response:
+    """The caller's own candidates, in the order that suits a user."""
+    asked = Candidates.model_validate(body)
+    answer = service.rank(Asker(_user(asked.user_id or ""), tuple(asked.recent)), asked.item_ids)
+    ranked = set(answer.listed.item_ids)
+    return _reply(answer, omitted=[item_id for item_id in dict.fromkeys(asked.item_ids) if item_id not in ranked])
+
+
+def _user(user_id: str) -> str | None:
+    if not can_be_id(user_id):
+        raise InputError("user_id is too long, or holds a NUL character.")
+    return user_id or None
+
+
+def _ids(service: Service, values: list[str]) -> tuple[str, ...]:
+    """A value that is not itself an item's id is split at commas."""
+    known = service.follower.view.model.pipeline.sources.catalog.numbers
+    ids = tuple(part.strip() for value in values for part in ([value] if value in known else value.split(",")))
+    service.check_count(len(ids), "ids")
+    return ids
+
+
+def _reply(answer: Answer, **further: Any) -> Response:
+    entries = zip(*answer.listed[:3], strict=True)
+    items = [{"item_id": item_id, "score": score, "reason": reason} for item_id, score, reason in entries]
+    return reply({"request_id": answer.page.request_id, "items": items, "cursor": answer.cursor, **further})

@@ -1,0 +1,204 @@
+"""One worker's running service: what the routes call, ours and Gorse's alike."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+from starlette.concurrency import run_in_threadpool
+
+from warmfeed.data.errors import InputError, NotFoundError
+from warmfeed.data.readers import ReadOptions, Table, read_table
+from warmfeed.data.schemas import Kind
+from warmfeed.feed.experiments import arm_of, as_in_arm
+from warmfeed.feed.pipeline import Lists, Page
+from warmfeed.recall.channels.trending import standing
+from warmfeed.recall.eligibility import Filters
+from warmfeed.server import metrics
+from warmfeed.server.background import Repeater
+from warmfeed.server.batching import Batcher
+from warmfeed.server.feeds import Feeds, Listed, split, with_reason
+from warmfeed.server.follower import Follower
+from warmfeed.server.media import Media
+from warmfeed.server.pages import FLUSH_SECONDS, PageLog, cursor_after, new_request_id
+from warmfeed.server.rebuilds import Rebuilds
+from warmfeed.store import served
+from warmfeed.store.database import Added
+from warmfeed.workspace.lists import Asker
+from warmfeed.workspace.verbs import Workspace
+
+DEEPEST = 5_000  # items, after which paging ends
+STARTING_SECONDS = 20.0  # after which it serves the snapshot as it is, while later items are still being understood
+_AS_POSTED = ReadOptions(resolve_media=False)
+
+
+class TooManyError(InputError):
+    """More rows or ids in one request than the limit."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    listed: Listed
+    page: served.Page  # as it is logged
+    cursor: str | None
+
+
+class Service:
+    """The methods that are not coroutines block, and are for threads."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.store, self.settings = workspace, workspace.create(), workspace.settings.server
+        self.media = Media(workspace.path / self.settings.media_folder, self.settings.media_hosts)
+        self._page, experiment = Page(settings=workspace.settings.feed), workspace.settings.experiment
+        self._arms = {name: as_in_arm(self._page, arm) for name, arm in experiment.arms.items()} if experiment else {}
+        self.follower = Follower(workspace.live)
+        self._pages = PageLog(self.store.served, self.settings.keep_served_days)
+        self._feeds = Batcher(Feeds(self.follower))
+        self._rebuilds = Rebuilds(workspace)
+        steps = {"follow": self.follower.step, "log": self._pages.step, "prune": self._pages.prune}
+        steps |= {"rebuild": self._rebuilds.step} if self.settings.rebuild_minutes else {}
+        self._background = [Repeater(name, step) for name, step in steps.items()]
+        self.follower.has_caught_up.wait(STARTING_SECONDS)
+
+    def close(self) -> None:
+        self._rebuilds.close()
+        for repeater in self._background:
+            repeater.stop()
+        self._feeds.close()
+        self._pages.flush()
+
+    async def feed(
+        self, asker: Asker, filters: Filters, n: int, cursor: str | None = None, assign: bool = True
+    ) -> Answer:
+        """Without `assign`, the user stays out of the experiment."""
+        experiment = self.workspace.settings.experiment if assign and asker.user_id else None
+        arm = arm_of(experiment, asker.user_id or "") if experiment else None
+        own = experiment is not None and experiment.arms[arm or ""].own_feed
+
+        async def listed(earlier: tuple[str, ...]) -> Listed:
+            if own:
+                lengths = await run_in_threadpool(lambda: self.follower.lister().batch([asker]).length)
+                return Listed([], [], [], int(lengths[0]))
+            page = replace(self._arms.get(arm or "", self._page), n=n, start=len(earlier))
+            kind, without = (replace(filters, exclude=()), page), (*filters.exclude, *earlier)
+            return await self._feeds.ask(kind, asker.user_id, asker._replace(without=without))
+
+        labels = {"experiment": experiment.name, "arm": arm} if experiment else {}
+        return await self._paged("feed", asker.user_id, n, cursor, listed, labels)
+
+    async def similar(self, item_id: str, filters: Filters, n: int, cursor: str | None = None) -> Answer:
+        def listed(earlier: tuple[str, ...]) -> Listed:
+            lister = self.follower.lister()
+            items = lister.similar(item_id, replace(filters, exclude=(*filters.exclude, *earlier)), n)
+            return split(lister, with_reason(items, "similar"))[0]
+
+        return await self._paged("similar", None, n, cursor, lambda earlier: run_in_threadpool(listed, earlier), {})
+
+    async def trending(self, filters: Filters, n: int, cursor: str | None = None) -> Answer:
+        def listed(earlier: tuple[str, ...]) -> Listed:
+            self.follower.hurry()
+            lister = self.follower.lister()
+            items = lister.trending(lister.in_a_domain(replace(filters, exclude=(*filters.exclude, *earlier))), n)
+            sources = lister.pipeline.sources
+            return split(lister, Lists(items, standing(sources.activity, sources.new, items.columns)))[0]
+
+        return await self._paged("trending", None, n, cursor, lambda earlier: run_in_threadpool(listed, earlier), {})
+
+    def rank(self, asker: Asker, item_ids: Sequence[str]) -> Answer:
+        self.check_count(len(item_ids) + len(asker.recent), "ids")
+        lister = self.follower.lister()
+        listed = split(lister, lister.ranked(asker, item_ids))[0]
+        return Answer(listed, self._logged("rank", asker.user_id, listed, [], {}), None)
+
+    def read(self, kind: Kind, rows: Any) -> Table:
+        """Posted rows, checked. An event with no time happened now."""
+        if not isinstance(rows, list):
+            raise InputError(f"The body must be a JSON list of {kind}, as in [{{...}}, {{...}}].")
+        self.check_count(len(rows), "rows")
+        table = read_table(kind, rows, _AS_POSTED)
+        if kind == "events" and table.rows["timestamp"].has_nulls():
+            now = pl.lit(datetime.now(UTC))
+            table = replace(table, rows=table.rows.with_columns(pl.col("timestamp").fill_null(now)))
+        return self.media.checked(table) if kind == "items" else table
+
+    def add(self, table: Table) -> Added:
+        """On return the rows are on disk."""
+        (added,) = self.store.add([table])
+        metrics.STORED.labels(table.kind).inc(added.new + added.changed)
+        return added
+
+    def item(self, item_id: str) -> dict[str, Any]:
+        """A stored item. Where events define the items, one of those will do."""
+        if item := self.store.item(item_id):
+            return item
+        model = self.follower.view.model
+        if not model.has_items and self._listed(item_id):
+            return self.read("items", [{"item_id": item_id}]).rows.row(0, named=True)
+        raise NotFoundError(f"The item {item_id!r:.200} was not found.")
+
+    def delete_item(self, item_id: str) -> None:
+        self.item(item_id)
+        if not self.store.delete_items([item_id]):
+            self.add(self.read("items", [{"item_id": item_id, "hidden": True}]))
+            self.store.delete_items([item_id])
+
+    def forget(self, user_id: str) -> None:
+        time.sleep(3 * FLUSH_SECONDS)  # for the other workers to write the pages that they have served
+        self._pages.flush()
+        self.workspace.forget(user_id)
+
+    def flush(self) -> None:
+        self._pages.flush()
+
+    def check_count(self, count: int, what: str) -> None:
+        if count > self.settings.max_batch:
+            raise TooManyError(
+                f"{count:,} {what} are more than the limit of {self.settings.max_batch:,} in one request."
+            )
+
+    def _listed(self, item_id: str) -> bool:
+        lister = self.follower.lister()
+        return item_id in lister.catalog.numbers and bool(lister.available[lister.catalog.numbers[item_id]])
+
+    async def _paged(
+        self,
+        kind: served.PageKind,
+        user_id: str | None,
+        n: int,
+        cursor: str | None,
+        list_without: Callable[[tuple[str, ...]], Awaitable[Listed]],
+        labels: dict[str, Any],
+    ) -> Answer:
+        pages = await run_in_threadpool(self._pages.before, cursor, kind, user_id) if cursor else []
+        earlier = tuple(item_id for page in pages for item_id in page.items)
+        listed = await list_without(earlier)
+        page = self._logged(kind, user_id, listed, pages, labels)
+        more = len(page.items) == n and len(earlier) + n < DEEPEST
+        return Answer(listed, page, cursor_after(page) if more else None)
+
+    def _logged(
+        self,
+        kind: served.PageKind,
+        user_id: str | None,
+        listed: Listed,
+        before: list[served.Page],
+        labels: dict[str, Any],
+    ) -> served.Page:
+        request_id = new_request_id()
+        page = served.Page(
+            request_id=request_id,
+            session=before[0].session if before else request_id,
+            parent=before[0].request_id if before else None,
+            time=datetime.now(UTC),
+            kind=kind,
+            items=tuple(listed.item_ids),
+            user_id=user_id,
+            history=listed.history,
+            **labels,
+        )
+        self._pages.add(page)
+        return page

@@ -1,0 +1,34 @@
+"""Between HTTP and the service: what routes share to read a request and to write an answer."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from pydantic_core import from_json, to_json
+
+from warmfeed.data.errors import InputError
+from warmfeed.server.service import Service
+
+
+async def _service(request: Request) -> Service:
+    return request.app.state.service
+
+
+async def _json(request: Request) -> Any:
+    """Whatever the content type, since `curl -d` does not say JSON. Nesting past 200 levels is refused."""
+    try:
+        return from_json((await request.body()).removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+    except ValueError as error:
+        raise InputError(f"The body is not valid JSON: {error}.") from None
+
+
+Running = Annotated[Service, Depends(_service)]
+Json = Annotated[Any, Depends(_json)]
+
+
+def reply(content: Any, status: int = 200) -> Response:
+    return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")
+
+
+def takes(schema: dict[str, Any]) -> dict[str, Any]:
+    """For a route's `openapi_extra`: the schema of a `Json` body."""
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}

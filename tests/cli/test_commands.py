@@ -1,0 +1,177 @@
+import json
+import subprocess
+import sys
+from typing import NamedTuple
+
+import polars as pl
+import pytest
+
+from tests.worlds import AFTER, built, did, ids, new_workspace, planted_copy, videos
+from warmfeed.cli import main
+
+FEED = ["user_id", "domain", "item_id", "rank", "score", "reason"]
+REPORT_MODULES = """
+import sys
+from warmfeed.cli import main
+try:
+    main()
+finally:
+    print(*{name.partition(".")[0] for name in sys.modules}, file=sys.stderr)
+"""
+
+
+class Ran(NamedTuple):
+    exit: int | str | None  # text is a message on stderr, with status 1
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        assert not self.exit
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    items = pl.concat([videos(5), pl.DataFrame({"item_id": "odd", "title": "\x1b[2J[bold]视频"})], how="diagonal")
+    events = did("007", "music-0") + did("bob", "music-0", "music-1") + did("cy", "odd") + did("di", "odd", "music-4")
+    with built(tmp_path_factory.mktemp("site"), items, events) as workspace:
+        return workspace.path
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments, terminal=False):
+        monkeypatch.setattr(sys, "argv", ["warmfeed", *map(str, arguments)])
+        monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal)
+        monkeypatch.setenv("COLUMNS", "200")
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Ran(stopped.value.code, *capsys.readouterr())
+
+    return command
+
+
+def in_a_process(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, encoding="utf-8", check=False)
+
+
+def test_files_become_a_feed_in_the_default_workspace(run, tmp_path):
+    new_workspace(tmp_path / "warmfeed-data")
+    (tmp_path / "items.csv").write_text("\ufeffVideo;Tags\n007;a\n7;a\nNA;b\na/b;b\n视频 1;b\n", "utf-8")
+    (tmp_path / "events.csv").write_text("user_id,item_id\nann,007\n")
+    build = run("build", "--items", "items.csv", "--events", "events.csv", "--column", "Video=item_id")
+    assert [build.rows[0][key] for key in ("snapshot", "items", "events")] == [1, 5, 1]
+    assert "5 items" in build.err
+    feed = [row["item_id"] for row in run("recommend", "ann", "-n", 50).rows]
+    assert (feed[0], sorted(feed[1:])) == ("7", ["NA", "a/b", "视频 1"])
+    assert run("import", "--events", "events.csv").rows[0]["new"] == 0
+    assert run("status").rows[0]["snapshot"] == 1
+
+
+def test_a_pipe_gets_json_lines_with_the_documented_columns(run, site, tmp_path):
+    (tmp_path / "pairs.csv").write_text("user_id,item_id\n007,music-1\n7,music-1\n")
+    for arguments, count, columns in [
+        (["recommend", "007", "-n", 3], 3, FEED),
+        (["recommend", "--requests", "pairs.csv", "-n", 3, "--plain"], 6, FEED),
+        (["similar", "music-0", "-n", 2], 2, ["item_id", "rank", "score"]),
+        (["trending"], 20, ["item_id", "rank", "score"]),
+        (["score", "--pairs", "pairs.csv"], 2, ["user_id", "item_id", "score"]),
+    ]:
+        assert [list(row) for row in run(*arguments, "-w", site).rows] == [columns] * count
+
+
+@pytest.mark.parametrize("command", [["recommend", "bob"], ["similar", "music-0"], ["trending"]], ids=lambda c: c[0])
+def test_filters_reach_every_list(run, site, command):
+    wanted = ["--category", "indoors", "--tag", "music", "--language", "en", "--domain", "video"]
+    excluded = [word for number in (0, 1, 2) for word in ("--exclude", f"music-{number}")]
+    assert {row["item_id"] for row in run(*command, *wanted, *excluded, "-w", site).rows} == {"music-3", "music-4"}
+
+
+@pytest.mark.parametrize("read", [pl.read_csv, pl.read_parquet, pl.read_json], ids=lambda read: read.__name__)
+def test_an_output_file_takes_the_format_of_its_extension(run, site, read):
+    name = "feed." + read.__name__.removeprefix("read_")
+    assert run("recommend", "bob", "-w", site, "-o", name).rows == []
+    assert ids(read(name)) == [row["item_id"] for row in run("recommend", "bob", "-w", site).rows]
+
+
+def test_a_terminal_gets_a_table_in_which_titles_are_only_text(run, site):
+    shown = run("recommend", "cy", "-n", 1, "-w", site, terminal=True).out
+    assert all(word in shown for word in ("reason", "music-4", "[bold]视频"))
+    assert "\x1b[2J" not in shown
+
+
+def test_every_report_has_a_form_for_a_terminal_and_for_a_file(run, tmp_path):
+    new_workspace(tmp_path / "warmfeed-data")
+    events = [row for user in range(9) for row in did(f"u{user}", "a", "b", "c", f"d{user % 2}", minute=10 * user)]
+    pl.DataFrame(events).write_csv("events.csv")
+    for arguments, word in [
+        (["import", "--events", "events.csv", "--dry-run"], "nothing stored"),
+        (["build", "--events", "events.csv"], "trending"),
+        (["status"], "fusion"),
+        (["evaluate"], "baseline: popularity"),
+    ]:
+        assert word in run(*arguments, terminal=True).out
+        assert not run(*arguments, "-o", "report.csv").exit
+        assert pl.read_csv("report.csv").height
+
+
+def test_exported_files_build_the_same_feed(run, site, tmp_path):
+    files = ["--items", "items.xlsx", "--events", "events.csv.gz"]
+    assert run("export", *files, "-w", site).rows == []
+    assert run("build", *files, "-w", new_workspace(tmp_path / "copy").path).rows
+    assert run("recommend", "007", "-w", "copy").rows == run("recommend", "007", "-w", site).rows
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["similar", "nothing"], "'nothing' was not found"),
+        (["recommend"], "either a user"),
+        (["recommend", "bob", "-n", 0], "n must be"),
+        (["recommend", "bob", "--channel", "vectors"], "nothing to go on"),
+        (["recommend", "bob", "-o", "feed.docx"], "feed.docx"),
+        (["recommend", "--requests", "empty.csv"], "empty.csv"),
+        (["import"], "nothing to import"),
+        (["import", "--items", "missing.csv"], "missing.csv"),
+        (["import", "--items", "dates.csv"], "--date-order"),
+        (["import", "--items", "dates.csv", "--column", "item_id"], "THEIRS=OURS"),
+        (["export"], "at least one table"),
+        (["export", "--items", "a.csv", "--events", "./a.csv"], "a file of its own"),
+        (["demo"], "already holds a workspace"),
+        (["build", "-w", "nowhere"], "nothing to build from"),
+        (["status", "-w", "nowhere"], "no workspace"),
+        (["build", "--items", "dates.csv", "-w", "dates.csv"], "cannot be made"),
+    ],
+    ids=lambda value: " ".join(map(str, value)) if isinstance(value, list) else "",
+)
+def test_a_mistake_ends_with_one_clear_message(run, site, tmp_path, arguments, message):
+    (tmp_path / "empty.csv").touch()
+    (tmp_path / "dates.csv").write_text("item_id,published_at\na,03/04/2024\n")
+    ran = run(*arguments, *([] if "-w" in arguments else ["-w", site]))
+    assert ran.exit.startswith("Error: ")
+    assert message in ran.exit
+    assert (ran.out, ran.err) == ("", "")
+
+
+def test_a_failing_process_prints_one_line_and_no_traceback(tmp_path):
+    (tmp_path / "warmfeed.toml").write_text("treads = 2")
+    ran = in_a_process("-m", "warmfeed", "status", "-w", tmp_path)
+    assert (ran.returncode, ran.stdout) == (1, "")
+    assert ran.stderr == f"Error: {tmp_path / 'warmfeed.toml'}: treads: there is no such setting\n"
+
+
+def test_help_imports_nothing_heavy():
+    ran = in_a_process("-c", REPORT_MODULES, "--help")
+    assert (ran.returncode, "recommend" in ran.stdout, "typer" in ran.stderr.split()) == (0, True, True)
+    assert not {"numpy", "polars", "numba", "sqlalchemy", "scipy"} & set(ran.stderr.split())
+
+
+def test_recommending_with_a_trained_blender_and_a_new_item_imports_no_trainer(tmp_path_factory):
+    with planted_copy(tmp_path_factory) as workspace:
+        workspace.import_([{"item_id": "new", "title": "guitar"}], did("ann", "new", minute=AFTER))
+    ran = in_a_process("-c", REPORT_MODULES, "recommend", "ann", "-w", workspace.path)
+    assert (ran.returncode, len(ran.stdout.splitlines()), "numba" in ran.stderr.split()) == (0, 20, True)
+    assert not {"torch", "lightgbm"} & set(ran.stderr.split())

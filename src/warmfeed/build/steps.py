@@ -13,6 +13,7 @@ import polars as pl
 from warmfeed.build.inputs import catalog_rows, declared_interests, unknown_rows
 from warmfeed.build.model import Model
 from warmfeed.data.errors import WorkspaceError
+from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Effort, Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.feed.pipeline import Pipeline
@@ -60,9 +61,10 @@ def read_store(store: Store, settings: Settings, encoder: TextEncoder | None) ->
             *(f"{unknown.height:,}", f"{len(named):,}", unknown["item_id"][0]),
         )
 
-    reading = Reading.of(events, catalog, settings.events)
+    arrays = Events.of(events)
+    reading = Reading.of(arrays, catalog, settings.events)
     numbers, user_ids = number_users(events["user_id"])
-    history = reading.log(events, numbers, catalog, settings.events)
+    history = reading.log(arrays, numbers, catalog, settings.events)
     declared = store.users().join(user_ids.to_frame().with_row_index("number"), on="user_id")
     interests = declared_interests(declared, encoder if catalog.space("embedding") is not None else None)
     by_number = {number: interests[id_] for id_, number in declared["user_id", "number"].rows() if id_ in interests}

@@ -1,5 +1,10 @@
 """What an event says about a user's liking for an item."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -10,9 +15,43 @@ LIKED_FROM, DISLIKED_UP_TO = 0.7, 0.5  # shares of the rating scale
 LUKEWARM = -0.01  # a middling rating: the item was seen, and neither liked nor disliked
 
 
-def rating_scale(events: pl.DataFrame, settings: EventSettings) -> float:
+class Events(NamedTuple):
+    """The store's events as arrays, with NaN for no value."""
+
+    item_ids: pl.Series | Sequence[str]
+    names: list[str]  # distinct
+    kinds: NDArray[Any]  # each event's place in `names`
+    seq: NDArray[Any]
+    time: NDArray[Any]  # epoch seconds
+    rating: NDArray[Any]
+    clicked: NDArray[Any]
+    watch_time: NDArray[Any]
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Events:
+        names = frame["event"].unique().to_list()
+        kinds = frame["event"].cast(pl.Enum(names)).to_physical().to_numpy()
+        numbers = (frame[name].cast(pl.Float32).to_numpy() for name in ("rating", "clicked", "watch_time"))
+        return cls(frame["item_id"], names, kinds, frame["seq"].to_numpy(), seconds(frame["timestamp"]), *numbers)
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Sequence[Any]]) -> Events:
+        """From the store's `event_rows_of`. For the few rows of a request, a frame would cost more than the rest."""
+        seq, _, item_ids, micros, events, *values = zip(*rows, strict=True) if rows else [()] * 8
+        places: dict[str, int] = {}
+        kinds = np.array([places.setdefault(name, len(places)) for name in events], np.int64)
+        numbers = np.array(values, np.float32)
+        return cls(item_ids, list(places), kinds, np.array(seq), np.array(micros, np.float64) / 1e6, *numbers)
+
+
+def seconds(times: pl.Series) -> NDArray[Any]:
+    """Epoch seconds, with NaN for none."""
+    return times.to_physical().to_numpy() / 1e6
+
+
+def rating_scale(events: Events, settings: EventSettings) -> float:
     """The best possible rating: the setting, or else the smallest usual scale that holds every rating."""
-    ratings = events["rating"].drop_nulls().to_numpy()
+    ratings = events.rating[~np.isnan(events.rating)]
     if settings.rating_scale is not None or not len(ratings):
         return settings.rating_scale or 5.0
     if ratings.max() <= 1 and ratings.min() < 1:  # ones alone are more likely one star than thumbs up
@@ -21,31 +60,18 @@ def rating_scale(events: pl.DataFrame, settings: EventSettings) -> float:
 
 
 def weigh(
-    events: pl.DataFrame, durations: NDArray[np.float64], scale: float, settings: EventSettings
+    events: Events, durations: NDArray[np.float64], scale: float, settings: EventSettings
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """Each event's weight, and whether it is a bare showing. `durations` are those of the events' items, or NaN."""
     table = settings.weights
-    names = events["event"]
-    if len(names) < 500:  # a request's few rows are through a dictionary before a query plan is made
-        weight = np.array([table.get(name, 0.0) for name in names.to_list()], np.float32)
-    else:
-        weight = names.replace_strict(table, default=0.0, return_dtype=pl.Float32).to_numpy(writable=True)
-    shown = (names == "impression").to_numpy(writable=True)
-    if _has(events["clicked"]):
-        clicked = events["clicked"].cast(pl.Float32).to_numpy()
-        weight[shown & (clicked == 1)] = table["click"]
-        shown = (shown & (clicked != 1)) | ((weight > 0) & (clicked == 0))
+    weight = np.array([table.get(name, 0.0) for name in events.names], np.float32)[events.kinds]
+    shown = np.array([name == "impression" for name in events.names], bool)[events.kinds]
+    weight[shown & (events.clicked == 1)] = table["click"]
+    shown = (shown & (events.clicked != 1)) | ((weight > 0) & (events.clicked == 0))
     weight[shown] = 0
-    if _has(events["watch_time"]):
-        enough = np.fmin(settings.min_watch_seconds, np.where(durations > 0, durations / 2, np.nan))
-        weight[(weight > 0) & (events["watch_time"].to_numpy() < enough)] = table["skip"]
-    if _has(events["rating"]):
-        share = events["rating"].to_numpy() / scale
-        rated = weight > 0
-        weight[rated & (share < LIKED_FROM)] = LUKEWARM
-        weight[rated & (share <= DISLIKED_UP_TO)] = table["dislike"]
+    enough = np.fmin(settings.min_watch_seconds, np.where(durations > 0, durations / 2, np.nan))
+    weight[(weight > 0) & (events.watch_time < enough)] = table["skip"]
+    rated = weight > 0
+    weight[rated & (events.rating < np.float32(LIKED_FROM * scale))] = LUKEWARM
+    weight[rated & (events.rating <= np.float32(DISLIKED_UP_TO * scale))] = table["dislike"]
     return weight, shown
-
-
-def _has(column: pl.Series) -> bool:
-    return column.null_count() < len(column)

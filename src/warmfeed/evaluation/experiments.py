@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from warmfeed.data.feedback import rating_scale, weigh
+from warmfeed.data.feedback import Events, rating_scale, weigh
 from warmfeed.data.settings import EventSettings
 from warmfeed.graph.rows import Array
 from warmfeed.metrics.measures import rate_interval
@@ -32,7 +32,8 @@ def experiment_report(
     served = (
         pages.explode("items").group_by("user_id", item_id="items").agg(served_at=pl.col("time").min()).drop_nulls()
     )
-    weight, shown = weigh(events, durations, rating_scale(events, settings), settings)
+    arrays = Events.of(events)
+    weight, shown = weigh(arrays, durations, rating_scale(arrays, settings), settings)
     cites = pl.col("request_id").is_in(pages["request_id"].implode()).fill_null(False)
     met = (
         events.with_columns(liked=weight > 0, shown=shown)

@@ -18,7 +18,7 @@ ANSWERS = 20
 CHUNK = 256
 WHOLE = 1 << 30
 SPARSE = 3
-REACH = float(__import__("os").environ.get("REACH", 1.0))
+REACH = 1.15  # more items will have arrived by the next build than are waiting now
 VARIED = 0.4
 SHORTEST_SHARE, SHORTEST_EVENTS = 0.05, 15_000  # a window is at least the smaller of these, in likes,
 LONGEST_SHARE, LONGEST_EVENTS = 0.15, 60_000  # and at most the smaller of these
@@ -56,8 +56,8 @@ class Evidence:
     def window_before(self, end: int) -> int:
         """Where a window that ends at `end` starts.
 
-        The holdout should look like the time to come, so within bounds it reaches back until as many items have had
-        their first event in it as are now waiting for one.
+        The holdout should look like the time to come, so within bounds it reaches back until about as many items have
+        had their first event in it as are now waiting for one.
         """
         likes = np.flatnonzero(self.log.weight[:end] > 0)
         if len(likes) < 2:

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import polars as pl
 
+from warmfeed.data.feedback import seconds
 from warmfeed.graph.rows import Array
 from warmfeed.graph.terms import Terms
 
@@ -158,11 +159,6 @@ class Labels:
 
     def matching(self, name: str) -> Array:
         return self.codes == self.numbers.get(name, -2)
-
-
-def seconds(times: pl.Series) -> Array:
-    """Epoch seconds, with NaN for none."""
-    return times.to_physical().to_numpy() / 1e6
 
 
 def _complete(items: pl.DataFrame) -> pl.DataFrame:

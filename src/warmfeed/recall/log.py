@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from warmfeed.data.feedback import rating_scale, weigh
+from warmfeed.data.feedback import Events, rating_scale, weigh
 from warmfeed.data.settings import EventSettings
 from warmfeed.graph.rows import Array, Rows, kernel
-from warmfeed.recall.catalog import Catalog, seconds
+from warmfeed.recall.catalog import Catalog
 
 UNTIMED_SPAN = 70 * 86400.0  # a log with no times is spread evenly over this many seconds
 
@@ -70,26 +70,24 @@ class Reading:
     timed: bool
 
     @classmethod
-    def of(cls, events: pl.DataFrame, catalog: Catalog, settings: EventSettings) -> Reading:
-        times = seconds(events["timestamp"])
-        untimed = events["seq"].to_numpy()[np.isnan(times)]
+    def of(cls, events: Events, catalog: Catalog, settings: EventSettings) -> Reading:
+        times = events.time
+        untimed = events.seq[np.isnan(times)]
         timed = len(untimed) < len(times)
         origin = np.nanmin(times) if timed else np.fmax.reduce(catalog.published, initial=np.nan)
         last, first = (int(untimed.max()), int(untimed.min())) if len(untimed) else (0, 0)
         step = min(UNTIMED_SPAN / max(last - first, 1), 3600.0)
         return cls(rating_scale(events, settings), float(np.fmin(origin, time.time())), last, step, timed)
 
-    def log(self, events: pl.DataFrame, users: Array, catalog: Catalog, settings: EventSettings) -> Log:
+    def log(self, events: Events, users: Array, catalog: Catalog, settings: EventSettings) -> Log:
         """`users` numbers each event's user. Events of no weight, or on no known item, are left out."""
-        items = catalog.find(events["item_id"])
-        weight, shown = weigh(events, catalog.duration[items], self.scale, settings)
-        times = seconds(events["timestamp"])
-        if events["timestamp"].has_nulls():
-            steps = events["seq"].to_numpy() - self.last_untimed
-            guessed = self.origin + self.step * (np.minimum(steps, 0) if self.timed else steps)
-            times = np.where(np.isnan(times), guessed, np.minimum(times, time.time()))
-        else:
-            times = np.minimum(times, time.time())  # one wrong clock must not make all else look old
+        items = catalog.find(events.item_ids)
+        durations = catalog.duration[items] if catalog.size else np.zeros(len(items))
+        weight, shown = weigh(events, durations, self.scale, settings)
+        times = np.minimum(events.time, time.time())  # one wrong clock must not make all else look old
+        if (untimed := np.isnan(times)).any():
+            steps = events.seq[untimed] - self.last_untimed
+            times[untimed] = self.origin + self.step * (np.minimum(steps, 0) if self.timed else steps)
         return Log(users.astype(np.int32), items, times, weight).pick((items >= 0) & ((weight != 0) | shown))
 
 

@@ -11,9 +11,9 @@ from contextlib import suppress
 import numpy as np
 
 from warmfeed.data.errors import WarmfeedError
+from warmfeed.data.feedback import seconds
 from warmfeed.feed.pipeline import Page
 from warmfeed.graph.rows import Array
-from warmfeed.recall.catalog import seconds
 from warmfeed.recall.eligibility import Availability, Filters
 from warmfeed.server import metrics
 from warmfeed.workspace.lists import Asker, Lister

@@ -173,6 +173,10 @@ class Store:
 
     def events_of(self, user_ids: Sequence[str], last: int = 2000) -> pl.DataFrame:
         """The `last` newest events of each user, in time order, with the users in the order given."""
+        return frames.to_frame(self.event_rows_of(user_ids, last), history.EVENT_COLUMNS)
+
+    def event_rows_of(self, user_ids: Sequence[str], last: int) -> list[Sequence[Any]]:
+        """The same as the driver gives them, with times in microseconds."""
         return history.of_users(self._connections, user_ids, last)
 
     def users(self, user_ids: Sequence[str] | None = None) -> pl.DataFrame:

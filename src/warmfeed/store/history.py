@@ -59,13 +59,9 @@ def window(connections: Connections, upto: int, size: int, liking: Sequence[str]
     return in_time_order(pl.concat([earlier.join(recent, on="seq", how="anti"), recent]))
 
 
-def of_users(connections: Connections, user_ids: Sequence[str], last: int) -> pl.DataFrame:
+def of_users(connections: Connections, user_ids: Sequence[str], last: int) -> list[Sequence[Any]]:
     """Users come in the order asked for."""
     rows: list[Sequence[Any]] = []
-    pieces = []
     for user_id in frames.possible_ids(user_ids):
         rows += reversed(connections.lookup(_OF_ONE_USER, user_id=user_id, last=max(last, 0)))
-        if len(rows) > frames.FETCH_ROWS:
-            pieces.append(frames.to_frame(rows, EVENT_COLUMNS))
-            rows = []
-    return frames.concat([*pieces, frames.to_frame(rows, EVENT_COLUMNS)], EVENT_COLUMNS)
+    return rows

@@ -15,6 +15,7 @@ import polars as pl
 
 from warmfeed.build.inputs import declared_interests
 from warmfeed.data.errors import InputError, NotFoundError
+from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
 from warmfeed.feed.pipeline import Lists, Page
 from warmfeed.graph.rows import Array, Gate, Rows
@@ -64,9 +65,9 @@ class Lister:
     def batch(self, askers: Sequence[Asker]) -> Batch:
         """What is known of the askers. No user may be among them twice."""
         rows = {asker.user_id: row for row, asker in enumerate(askers) if asker.user_id is not None}
-        events = self.store.events_of(list(rows), EVENTS_PER_USER)
-        users = np.array([rows[user_id] for user_id in events["user_id"].to_list()], np.int32)
-        history = self.view.model.reading.log(events, users, self.catalog, self.settings.events)
+        events = self.store.event_rows_of(list(rows), EVENTS_PER_USER)
+        users = np.array([rows[event[1]] for event in events], np.int32)
+        history = self.view.model.reading.log(Events.of_rows(events), users, self.catalog, self.settings.events)
         if any(asker.recent for asker in askers):
             history = history.followed_by(self.rows([asker.recent[::-1] for asker in askers]), time.time())
         declared = declared_interests(self.store.users(list(rows)), self.view.encoder)

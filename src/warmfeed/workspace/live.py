@@ -13,6 +13,7 @@ import polars as pl
 from warmfeed.build.inputs import catalog_rows, text_encoder, unknown_rows, with_nodes
 from warmfeed.build.model import Model
 from warmfeed.data.errors import ModelError, WorkspaceError
+from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.graph.rows import Array
@@ -102,7 +103,7 @@ class Live:
             early = pl.concat([*([] if early is None else [early]), events.filter(unknown)]).tail(EARLY_EVENTS)
 
         numbers, user_ids = number_users(events["user_id"])
-        later = model.reading.log(events, numbers, catalog, self.settings.events)
+        later = model.reading.log(Events.of(events), numbers, catalog, self.settings.events)
         standing, time = later.histories(len(user_ids), catalog.size)
         # However often a user repeats an event, it counts once.
         kinds = (standing.columns.astype(np.int64) * 3 + np.sign(standing.values).astype(np.int64) + 1).astype(

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Gate, Rows, top_scores
+from warmfeed.graph.rows import Array, Gate, Rows
+from warmfeed.graph.scan import Scan
 from warmfeed.graph.spaces import co_liked_axes, principal_axes, unit
 from warmfeed.recall import likeness
 from warmfeed.recall.activity import Activity
@@ -15,7 +16,6 @@ from warmfeed.recall.channel import Corpus, Learned
 from warmfeed.recall.reasons import citing, closest_anchors
 
 CLOSE = 0.2  # the cosine from which a reason may call two items close
-SCORES_AT_ONCE = 1 << 20  # users are scanned a few at a time, so that memory never grows as users x items
 
 
 class Space:
@@ -31,28 +31,14 @@ class Space:
     def __init__(self, vectors: Array, catalog: Catalog) -> None:
         self.catalog = catalog
         self.vectors = vectors  # float32 [items, dimensions], of unit length or zero
+        self.scan = Scan.of(vectors)
 
     @property
     def idle(self) -> bool:
         return not self.vectors.shape[1]
 
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
-        anchors = batch.widened or batch.anchors
-        users = anchors.sizes.nonzero()[0]
-        if not len(users):
-            return Rows.empty(batch.size)
-        profiles = np.add.reduceat(self.vectors[anchors.columns] * anchors.values[:, None], anchors.bounds[users])
-        step = max(SCORES_AT_ONCE // self.catalog.size, 8)
-        found = [
-            top_scores(
-                profiles[start : start + step] @ self.vectors.T,
-                gate._replace(barred=gate.barred.take(users[start : start + step])),
-                k,
-                k_new,
-            )
-            for start in range(0, len(users), step)
-        ]
-        return Rows.stack(found).scattered(users, batch.size)
+        return self.scan.nearest(batch.widened or batch.anchors, gate, k, k_new)
 
     def measure(self, batch: Batch, candidates: Rows) -> Array:
         pooled = likeness.by_vectors(batch.anchors, candidates, self.vectors)

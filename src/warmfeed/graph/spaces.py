@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from warmfeed.graph.rows import Array, Rows
 
@@ -60,8 +59,7 @@ def spectral_factors(together: Rows, dimensions: int) -> Array:
     for _ in range(5):
         for _ in range(3):
             basis = scale * (links @ (scale * basis)) + np.float32(0.2) * basis
-        with threadpool_limits(1, "blas"):  # its threads spin, which makes this ten times slower on shared cores
-            basis = np.linalg.qr(basis)[0]
+        basis = np.linalg.qr(basis)[0]
     values, turn = np.linalg.eigh(basis.T @ (scale * (links @ (scale * basis))))
     return unit((basis @ (turn * np.maximum(values, 0) ** 2))[:, -dimensions:] * (degrees > 0)[:, None])
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from warmfeed.graph.rows import Array, Gate, Rows
 from warmfeed.recall.batch import Batch, Interests
@@ -35,7 +37,10 @@ class Evidence:
 
     def sources(self, end: int | None = None) -> Sources:
         """Channels that have learned from the events before `end`."""
-        return Sources.learn(self.catalog, self.log.pick(slice(end)).histories(self.users, self.catalog.size))
+        # The products are small, and on a shared core BLAS's threads spin for longer than they work.
+        import_module("scipy.linalg")  # so that its own copy of BLAS is there to be limited
+        with threadpool_limits(1, "blas"):
+            return Sources.learn(self.catalog, self.log.pick(slice(end)).histories(self.users, self.catalog.size))
 
     def sources_without(self, users: Array) -> Sources:
         """Channels that have never met `users`."""

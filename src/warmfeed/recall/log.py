@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +63,7 @@ class Histories(NamedTuple):
 class Reading:
     """How a build read its events. Later events are read the same way."""
 
-    scale: float  # the best rating
+    scale: float  # the best rating, or 0 before there is any
     origin: float  # the time given to the last event that has none
     last_untimed: int  # that event's seq
     step: float  # seconds from one untimed event to the next
@@ -79,11 +79,15 @@ class Reading:
         step = min(UNTIMED_SPAN / max(last - first, 1), 3600.0)
         return cls(rating_scale(events, settings), float(np.fmin(origin, time.time())), last, step, timed)
 
+    def having_met(self, events: Events, settings: EventSettings) -> Reading:
+        """With a scale that holds these ratings too."""
+        return replace(self, scale=settings.rating_scale or max(self.scale, rating_scale(events, settings)))
+
     def log(self, events: Events, users: Array, catalog: Catalog, settings: EventSettings) -> Log:
         """`users` numbers each event's user. Events of no weight, or on no known item, are left out."""
         items = catalog.find(events.item_ids)
         durations = catalog.duration[items] if catalog.size else np.zeros(len(items))
-        weight, shown = weigh(events, durations, self.scale, settings)
+        weight, shown = weigh(events, durations, self.scale or rating_scale(events, settings), settings)
         times = np.minimum(events.time, time.time())  # one wrong clock must not make all else look old
         if (untimed := np.isnan(times)).any():
             steps = events.seq[untimed] - self.last_untimed

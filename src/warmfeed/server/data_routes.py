@@ -80,6 +80,10 @@ def item(service: Running, item_id: str) -> Response:
 def change_item(service: Running, item_id: str, body: Json) -> Response:
     """Change the given keys; null clears one. `{"hidden": true}` takes the item out of every list at once."""
     service.item(item_id)
+    if body != {"hidden": True} and not service.has_items():
+        raise InputError(
+            "Here the events define the items, so one can only be hidden. Post all the items to change them."
+        )
     service.add(service.read("items", [_changes(body, "item_id", item_id)]))
     return item(service, item_id)
 

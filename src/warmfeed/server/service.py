@@ -140,6 +140,11 @@ class Service:
             return self.read("items", [{"item_id": item_id}]).rows.row(0, named=True)
         raise NotFoundError(f"The item {item_id!r:.200} was not found.")
 
+    def has_items(self) -> bool:
+        """Whether there is an items table. Its first visible row would take every item without one out of the feeds."""
+        model = self.follower.view.model
+        return model.has_items or not self.store.items(columns=["hidden"])["hidden"].all()
+
     def delete_item(self, item_id: str) -> None:
         self.item(item_id)
         if not self.store.delete_items([item_id]):

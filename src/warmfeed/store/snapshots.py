@@ -44,6 +44,10 @@ class Snapshots:
             return int((self.folder / _PIN).read_text())
         except FileNotFoundError:
             return None
+        except ValueError:
+            raise WorkspaceError(
+                f"{self.folder / _PIN} names no snapshot. Run `warmfeed rollback --release`."
+            ) from None
 
     def current(self) -> int | None:
         entries = self._entries()

@@ -103,7 +103,9 @@ class Live:
             early = pl.concat([*([] if early is None else [early]), events.filter(unknown)]).tail(EARLY_EVENTS)
 
         numbers, user_ids = number_users(events["user_id"])
-        later = model.reading.log(Events.of(events), numbers, catalog, self.settings.events)
+        arrays = Events.of(events)
+        reading = model.reading.having_met(arrays, self.settings.events)
+        later = reading.log(arrays, numbers, catalog, self.settings.events)
         standing, time = later.histories(len(user_ids), catalog.size)
         # However often a user repeats an event, it counts once.
         kinds = (standing.columns.astype(np.int64) * 3 + np.sign(standing.values).astype(np.int64) + 1).astype(
@@ -113,7 +115,9 @@ class Live:
         first = view.counted.searchsorted(keys) == view.counted.searchsorted(keys, "right")
         counted = np.sort(np.concatenate([view.counted, keys[first]]), kind="stable")
         pipeline = model.pipeline.updated(sources.updated(catalog, Histories(standing.where(first), time[first])))
-        return replace(view, model=replace(model, pipeline=pipeline, marks=marks), counted=counted, early=early)
+        return replace(
+            view, model=replace(model, pipeline=pipeline, reading=reading, marks=marks), counted=counted, early=early
+        )
 
     def _catalog(self, view: View, marks: Marks, named: pl.Series) -> Catalog:
         model, catalog = view.model, view.model.pipeline.sources.catalog

@@ -2,8 +2,9 @@
 
 import gc
 import json
-import logging
+import logging.config
 import os
+import socket
 import sys
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -13,6 +14,10 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 
+from warmfeed.data.errors import InputError
+from warmfeed.feed.experiments import as_in_arm
+from warmfeed.feed.pipeline import Page
+from warmfeed.server.keys import Keys
 from warmfeed.workspace.verbs import Workspace
 
 if TYPE_CHECKING:
@@ -46,11 +51,9 @@ _LOGGING = {
 
 def serve(path: Path, host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
     """Until SIGINT or SIGTERM, on which it finishes the requests in hand."""
+    logging.config.dictConfig(_LOGGING)
     with Workspace(path) as workspace:
-        # What is wrong with the settings, the store or the snapshot is said here once, and not by each worker.
-        workspace.create()
-        if (number := workspace.snapshots.current()) is not None:
-            workspace.snapshots.manifest(number)
+        _check(workspace, host, port)
     with ExitStack() as stack:
         os.environ[_WORKSPACE] = str(workspace.path)
         if workers > 1:
@@ -70,6 +73,22 @@ def serve(path: Path, host: str = "127.0.0.1", port: int = 8000, workers: int = 
             timeout_graceful_shutdown=GRACE_SECONDS,
             timeout_worker_healthcheck=60,
         )
+
+
+def _check(workspace: Workspace, host: str, port: int) -> None:
+    """What would keep the workers from starting is said here once, and not by each of them in a traceback."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Give another --port or --host.") from None
+    workspace.create()
+    Keys.load(workspace.path)
+    if experiment := workspace.settings.experiment:
+        for arm in experiment.arms.values():
+            as_in_arm(Page(), arm)
+    if (number := workspace.snapshots.current()) is not None:
+        workspace.live.load(number)
 
 
 def worker() -> "FastAPI":

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.schemas import ATTRIBUTES, REQUIRED, SCHEMAS, Kind
@@ -16,6 +17,13 @@ from warmfeed.workspace.importing import warnings_about
 router = APIRouter(prefix="/v1", tags=["data"])
 
 SHOWN_EVENTS = 100
+
+
+class _AnyId(PathConvertor):
+    regex = "(?s:.*)"  # an id may hold a line break, at which Starlette's `path` stops
+
+
+register_url_convertor("id", _AnyId())
 
 
 class Stored(BaseModel):
@@ -71,12 +79,12 @@ async def upload(service: Running, request: Request) -> dict[str, str]:
     return {"path": await service.media.upload(request.stream())}
 
 
-@router.get("/items/{item_id:path}")
+@router.get("/items/{item_id:id}")
 def item(service: Running, item_id: str) -> Response:
     return reply(as_posted(service.item(item_id)))
 
 
-@router.patch("/items/{item_id:path}", openapi_extra=takes(_row("items")))
+@router.patch("/items/{item_id:id}", openapi_extra=takes(_row("items")))
 def change_item(service: Running, item_id: str, body: Json) -> Response:
     """Change the given keys; null clears one. `{"hidden": true}` takes the item out of every list at once."""
     service.item(item_id)
@@ -88,13 +96,13 @@ def change_item(service: Running, item_id: str, body: Json) -> Response:
     return item(service, item_id)
 
 
-@router.delete("/items/{item_id:path}")
+@router.delete("/items/{item_id:id}")
 def delete_item(service: Running, item_id: str) -> dict[str, str]:
     service.delete_item(item_id)
     return {"deleted": item_id}
 
 
-@router.get("/users/{user_id:path}")
+@router.get("/users/{user_id:id}")
 def user(service: Running, user_id: str) -> Response:
     """What the user declared, and their newest events, the newest first."""
     declared, events = service.store.users([user_id]), service.store.events_of([user_id], SHOWN_EVENTS)
@@ -104,14 +112,14 @@ def user(service: Running, user_id: str) -> Response:
     return reply(as_posted(profile) | {"events": events.drop("seq", "user_id").reverse().to_dicts()})
 
 
-@router.patch("/users/{user_id:path}", openapi_extra=takes(_row("users")))
+@router.patch("/users/{user_id:id}", openapi_extra=takes(_row("users")))
 def change_user(service: Running, user_id: str, body: Json) -> Response:
     user(service, user_id)
     service.add(service.read("users", [_changes(body, "user_id", user_id)]))
     return user(service, user_id)
 
 
-@router.delete("/users/{user_id:path}")
+@router.delete("/users/{user_id:id}")
 def delete_user(service: Running, user_id: str) -> dict[str, str]:
     """Erase the user's profile, events and served lists. The models forget them at the next build."""
     service.forget(user_id)

@@ -19,7 +19,7 @@ Effort = Literal["quick", "standard", "thorough"]
 WEIGHTS = {
     **dict.fromkeys(("click", "view", "play", "read", "search"), 1.0),
     **dict.fromkeys(("long_view", "comment", "review", "cart"), 2.0),
-    **dict.fromkeys(("like", "favorite", "share", "follow", "purchase"), 3.0),
+    **dict.fromkeys(("like", "favorite", "star", "share", "follow", "purchase"), 3.0),
     "skip": -1.0,
     "dislike": -3.0,
     "report": -4.0,

@@ -16,11 +16,12 @@ from warmfeed.recall.sources import Sources
 from warmfeed.recall.threads import in_parallel
 
 NEGATIVES = 60  # kept of a request's candidates, on average
-WINDOWS, ENOUGH = 3, 0.3  # an older window is stale, so it is used only while this share of the budget is unmet
+MOST_WINDOWS, RECENT = 8, 0.16  # that share of the log
+LEAST_WINDOWS, ENOUGH = 3, 0.3  # an older window is stale, so it is used only while this share of the budget is unmet
 USER_FOLDS = 5
 FEW_REQUESTS = 3000  # with fewer than this in the windows, users are held out too
 CHECKED_SHARE, MOST_CHECKS = 0.15, 1500  # users whose requests are kept whole, to check the blender on
-USERS_AT_ONCE = 4096
+USERS_AT_ONCE = 1024
 LEAST_EVENTS = 500
 MOST_SHOWINGS = 400_000
 
@@ -76,19 +77,19 @@ def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: i
             examples.checking += in_parallel(whole, checks, threads)
         examples.training += in_parallel(sampled, replays(features.sources, users[~checked[users]]), threads)
 
-    end = len(evidence.log.item)
-    for window in range(WINDOWS):
-        start = evidence.window_before(end)
-        if not start or (window and examples.size >= budget * ENOUGH):
+    windows = evidence.windows(MOST_WINDOWS)
+    # Each window shows the blender another state of what is popular, so the budget is spread over the recent ones.
+    recent = max(sum(start >= (1 - RECENT) * len(evidence.log.item) for start, _ in windows), 1)
+    for window, (start, end) in enumerate(windows[: max(recent, LEAST_WINDOWS)]):
+        if window >= recent and examples.size >= budget * ENOUGH:
             break
         holdout, features = Holdout(evidence, start, end, rng), Features(evidence.sources(start))
         users = rng.permutation(holdout.users)
         for first in range(0, len(users), USERS_AT_ONCE):
-            if examples.size < budget:
+            if examples.size < budget * min((window + 1) / recent, 1):
                 add(features, holdout.mixed, users[first : first + USERS_AT_ONCE])
         if not window and (evidence.log.weight[start:] <= 0).any():
             examples.showings = _showings(holdout, features, channels, threads)
-        end = start
     if examples.size < FEW_REQUESTS and len(evidence.log.item) >= LEAST_EVENTS:
         # A small site has few users in any window, but each of its users was new once.
         holdout = Holdout(evidence, 0, len(evidence.log.item), rng)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
+from itertools import pairwise
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -22,7 +23,7 @@ WHOLE = 1 << 30
 SPARSE = 3
 REACH = 1.15  # more items will have arrived by the next build than are waiting now
 VARIED = 0.4
-SHORTEST_SHARE, SHORTEST_EVENTS = 0.05, 15_000  # a window is at least the smaller of these, in likes,
+SHORTEST_SHARE, SHORTEST_EVENTS = 0.05, 8_000  # a window is at least the smaller of these, in likes,
 LONGEST_SHARE, LONGEST_EVENTS = 0.15, 60_000  # and at most the smaller of these
 
 
@@ -57,6 +58,13 @@ class Evidence:
     def waiting(self) -> Array:
         """The listed items that have had no event."""
         return np.flatnonzero((self.debuts == len(self.log.item)) & self.catalog.listed)
+
+    def windows(self, most: int) -> list[tuple[int, int]]:
+        """The start and end of each, going back from the end of the log."""
+        ends = [len(self.log.item)]
+        while len(ends) <= most and (start := self.window_before(ends[-1])):
+            ends.append(start)
+        return [(start, end) for end, start in pairwise(ends)]
 
     def window_before(self, end: int) -> int:
         """Where a window that ends at `end` starts.

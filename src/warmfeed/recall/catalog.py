@@ -13,6 +13,7 @@ from warmfeed.graph.rows import Array
 from warmfeed.graph.terms import Terms
 
 DEFAULT_DOMAIN = "video"
+AND = "|"  # between the categories of an item that has several, or of a filter that asks for them all
 COLUMNS = pl.Schema(
     {
         "item_id": pl.String(),
@@ -52,13 +53,14 @@ def _one(column: str) -> pl.Expr:
     return pl.concat_list(pl.col(column))
 
 
-_PATH = folded(pl.col("category"))
+_PATHS = pl.col("category").str.split(AND).list.eval(folded(pl.element())).fill_null([])
+_PARENTS = [_PATHS.list.eval(pl.element().str.extract(parent)) for parent in (r"^([^/]+)/", r"^(.+)/")]
 # A term's name is what a reason shows, such as "tag: cooking".
 FIELDS = {
     "words": pl.concat_list("words", pl.col("words").list.eval(pl.element() + " " + pl.element().shift(-1))),
     "tags": pl.concat_list(
         _labelled("tag", pl.col("tags").list.eval(folded(pl.element()))),
-        _labelled("category", pl.concat_list(_PATH, _PATH.str.extract(r"^([^/]+)/"), _PATH.str.extract(r"^(.+)/"))),
+        _labelled("category", pl.concat_list(_PATHS, *_PARENTS)),
     ),
     "authors": pl.concat_list(_labelled("author", _one("author")), _labelled("source", _one("source"))),
     "graph": pl.col("nodes"),
@@ -134,8 +136,9 @@ class Catalog:
     def having(self, tag: str | None = None, category: str | None = None, author: str | None = None) -> Array:
         """Whether each item has all that is named. A parent category takes in its children."""
         found = np.ones(self.size, bool) if author is None else self.authors.matching(author)
-        for label, name in (("tag", tag), ("category", category)):
-            if name is not None:
+        categories = [] if category is None else list(set(category.split(AND)))
+        for label, name in (("tag", tag), *(("category", name) for name in categories)):
+            if name is not None and found.any():
                 holders = np.zeros(self.size, bool)
                 holders[self.terms["tags"].having(f"{label}: {_folded_name(name)}")] = True
                 found &= holders

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from warmfeed.data.errors import InputError, NotFoundError, WarmfeedError
-from warmfeed.server import admin_routes, data_routes, list_routes
+from warmfeed.server import admin_routes, data_routes, gorse, list_routes
 from warmfeed.server.guard import Guard
 from warmfeed.server.keys import Keys
 from warmfeed.server.service import Service, TooManyError
@@ -39,7 +39,7 @@ def create_app(workspace: Workspace) -> FastAPI:
     # The built-in documentation pages are off: they load scripts from other hosts.
     app = FastAPI(title="Warmfeed", version=version("warmfeed"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.router.redirect_slashes = False
-    for routes in (list_routes, data_routes, admin_routes):
+    for routes in (list_routes, data_routes, admin_routes, gorse):
         app.include_router(routes.router)
     app.add_middleware(Guard, keys=Keys.load(workspace.path), settings=workspace.settings.server)
     for error in (WarmfeedError, RequestValidationError, ValidationError, ClientDisconnect):

@@ -11,12 +11,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from warmfeed.data.settings import ServerSettings
 from warmfeed.server import metrics
+from warmfeed.server.gorse import access as gorse
 from warmfeed.server.keys import Keys
 
 log = logging.getLogger(__name__)
 
-OPEN = frozenset({"/health", "/health/live"})
-# All that the read-only key may call. A route that is not named here needs the full key.
+OPEN = frozenset({"/health", "/health/live", *gorse.OPEN})
+# All that the read-only key may call, besides Gorse's lists. Any other route needs the full key.
 READABLE = frozenset({("GET", "/v1/feed"), ("GET", "/v1/similar"), ("GET", "/v1/trending"), ("POST", "/v1/rank")})
 UPLOADS = "/v1/media"
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
@@ -74,5 +75,5 @@ class Guard:
             return
         if not secrets.compare_digest(key, self.keys.read):
             raise HTTPException(401, "Send the API key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
-        if (scope["method"], scope["path"]) not in READABLE:
+        if (scope["method"], scope["path"]) not in READABLE and not gorse.only_lists(scope):
             raise HTTPException(403, "The read-only key can only ask for lists.")

@@ -28,8 +28,6 @@ class ListQuery(BaseModel):
     exclude: list[str] = Field([], description="Items to leave out: repeated, or joined by commas.")
 
     def filters(self, service: Service) -> Filters:
-        if self.n > service.settings.max_n:
-            raise InputError(f"n is {self.n:,}, and the limit is {service.settings.max_n:,}.")
         return Filters.of(self.domain, self.language, self.category, self.tag, _ids(service, self.exclude))
 
 

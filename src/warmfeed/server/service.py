@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -24,6 +24,7 @@ from warmfeed.server.batching import Batcher
 from warmfeed.server.feeds import Feeds, Listed, split, with_reason
 from warmfeed.server.follower import Follower
 from warmfeed.server.media import Media
+from warmfeed.server.offsets import ListWithout, window
 from warmfeed.server.pages import FLUSH_SECONDS, PageLog, cursor_after, new_request_id
 from warmfeed.server.rebuilds import Rebuilds
 from warmfeed.store import served
@@ -34,6 +35,7 @@ from warmfeed.workspace.verbs import Workspace
 DEEPEST = 5_000  # items, after which paging ends
 STARTING_SECONDS = 20.0  # after which it serves the snapshot as it is, while later items are still being understood
 _AS_POSTED = ReadOptions(resolve_media=False)
+Start = str | int | None  # of a page: a cursor, an offset, or the top
 
 
 class TooManyError(InputError):
@@ -71,42 +73,40 @@ class Service:
         self._feeds.close()
         self._pages.flush()
 
-    async def feed(
-        self, asker: Asker, filters: Filters, n: int, cursor: str | None = None, assign: bool = True
-    ) -> Answer:
+    async def feed(self, asker: Asker, filters: Filters, n: int, cursor: Start = None, assign: bool = True) -> Answer:
         """Without `assign`, the user stays out of the experiment."""
         experiment = self.workspace.settings.experiment if assign and asker.user_id else None
         arm = arm_of(experiment, asker.user_id or "") if experiment else None
         own = experiment is not None and experiment.arms[arm or ""].own_feed
 
-        async def listed(earlier: tuple[str, ...]) -> Listed:
+        async def listed(earlier: tuple[str, ...], n: int) -> Listed:
             if own:
                 lengths = await run_in_threadpool(lambda: self.follower.lister().batch([asker]).length)
                 return Listed([], [], [], int(lengths[0]))
             page = replace(self._arms.get(arm or "", self._page), n=n, start=len(earlier))
-            kind, without = (replace(filters, exclude=()), page), (*filters.exclude, *earlier)
+            kind, without = (replace(filters, exclude=()), page), (*asker.without, *filters.exclude, *earlier)
             return await self._feeds.ask(kind, asker.user_id, asker._replace(without=without))
 
         labels = {"experiment": experiment.name, "arm": arm} if experiment else {}
-        return await self._paged("feed", asker.user_id, n, cursor, listed, labels)
+        return await self.paged("feed", asker.user_id, n, cursor, listed, labels)
 
-    async def similar(self, item_id: str, filters: Filters, n: int, cursor: str | None = None) -> Answer:
-        def listed(earlier: tuple[str, ...]) -> Listed:
+    async def similar(self, item_id: str, filters: Filters, n: int, cursor: Start = None) -> Answer:
+        def listed(earlier: tuple[str, ...], n: int) -> Listed:
             lister = self.follower.lister()
             items = lister.similar(item_id, replace(filters, exclude=(*filters.exclude, *earlier)), n)
             return split(lister, with_reason(items, "similar"))[0]
 
-        return await self._paged("similar", None, n, cursor, lambda earlier: run_in_threadpool(listed, earlier), {})
+        return await self.paged("similar", None, n, cursor, lambda *asked: run_in_threadpool(listed, *asked), {})
 
-    async def trending(self, filters: Filters, n: int, cursor: str | None = None) -> Answer:
-        def listed(earlier: tuple[str, ...]) -> Listed:
+    async def trending(self, filters: Filters, n: int, cursor: Start = None) -> Answer:
+        def listed(earlier: tuple[str, ...], n: int) -> Listed:
             self.follower.hurry()
             lister = self.follower.lister()
             items = lister.trending(lister.in_a_domain(replace(filters, exclude=(*filters.exclude, *earlier))), n)
             sources = lister.pipeline.sources
             return split(lister, Lists(items, standing(sources.activity, sources.new, items.columns)))[0]
 
-        return await self._paged("trending", None, n, cursor, lambda earlier: run_in_threadpool(listed, earlier), {})
+        return await self.paged("trending", None, n, cursor, lambda *asked: run_in_threadpool(listed, *asked), {})
 
     def rank(self, asker: Asker, item_ids: Sequence[str]) -> Answer:
         self.check_count(len(item_ids) + len(asker.recent), "ids")
@@ -130,6 +130,14 @@ class Service:
         (added,) = self.store.add([table])
         metrics.STORED.labels(table.kind).inc(added.new + added.changed)
         return added
+
+    def add_feedback(self, table: Table, accumulate: bool, named: Sequence[Table]) -> Added:
+        """As `Store.upsert_feedback`, after those of the `named` users and items that were never stored."""
+        added = self.store.add(named, unknown_only=True)
+        added.append(self.store.upsert_feedback(table, accumulate=accumulate))
+        for one in added:
+            metrics.STORED.labels(one.kind).inc(one.new + one.changed)
+        return added[-1]
 
     def item(self, item_id: str) -> dict[str, Any]:
         """A stored item. Where events define the items, one of those will do."""
@@ -169,18 +177,23 @@ class Service:
         lister = self.follower.lister()
         return item_id in lister.catalog.numbers and bool(lister.available[lister.catalog.numbers[item_id]])
 
-    async def _paged(
+    async def paged(
         self,
         kind: served.PageKind,
         user_id: str | None,
         n: int,
-        cursor: str | None,
-        list_without: Callable[[tuple[str, ...]], Awaitable[Listed]],
+        cursor: Start,
+        list_without: ListWithout,
         labels: dict[str, Any],
     ) -> Answer:
+        if n > self.settings.max_n:
+            raise InputError(f"n is {n:,}, and the limit is {self.settings.max_n:,}.")
+        if isinstance(cursor, int):
+            listed = await window(list_without, cursor, n, self._page.n if kind == "feed" else 100)
+            return Answer(listed, self._logged(kind, user_id, listed, [], labels), None)
         pages = await run_in_threadpool(self._pages.before, cursor, kind, user_id) if cursor else []
         earlier = tuple(item_id for page in pages for item_id in page.items)
-        listed = await list_without(earlier)
+        listed = await list_without(earlier, n)
         page = self._logged(kind, user_id, listed, pages, labels)
         more = len(page.items) == n and len(earlier) + n < DEEPEST
         return Answer(listed, page, cursor_after(page) if more else None)

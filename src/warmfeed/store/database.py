@@ -66,12 +66,17 @@ class Store:
     def close(self) -> None:
         self._connections.close()
 
-    def add(self, tables: Sequence[Table]) -> list[Added]:
-        """Store all of the tables or none. Rows that are already stored change nothing."""
+    def add(self, tables: Sequence[Table], *, unknown_only: bool = False) -> list[Added]:
+        """Store all of the tables or none. Rows that are already stored change nothing.
+
+        With `unknown_only`, which is for items and users, no stored one is changed and no deleted item comes back.
+        """
         added = []
         with self._writing() as (connection, before):
             marks = before
             for table in tables:
+                if unknown_only and (table := upserts.unknown(connection, table)).rows.is_empty():
+                    continue
                 if table.kind == "events":
                     new, changed = event_log.append(connection, table.rows, marks.events), 0
                     marks = replace(marks, events=marks.events + new)
@@ -93,8 +98,8 @@ class Store:
     def upsert_feedback(self, table: Table, *, accumulate: bool) -> Added:
         """Keep one event for each (event, user_id, item_id), with `value` added to the stored one or replacing it.
 
-        The event takes a new seq, and its other columns from the last row given. Those that it supersedes are removed,
-        which is not counted as an erasure.
+        The event takes a new seq, and its other columns from the last row given; one that is added to keeps its
+        earliest time. Those that it supersedes are removed, which is not counted as an erasure.
         """
         with self._writing() as (connection, marks):
             new, changed = tallies.upsert(connection, table, marks.events, accumulate)
@@ -129,8 +134,8 @@ class Store:
             self._connections.scrub()
         return len(found)
 
-    def delete_events(self, user_id: str, item_id: str, event: str | None = None) -> int:
-        """Erase a user's events on an item, or only those of one name, and say how many they were."""
+    def delete_events(self, user_id: str | None, item_id: str, event: str | None = None) -> int:
+        """Erase one user's or every user's events on an item, or only those of one name, and say how many they were."""
         with self._writing() as (connection, marks):
             count = connection.execute(sa.delete(events).where(*event_log.matching(user_id, item_id, event))).rowcount
             if count:

@@ -16,7 +16,7 @@ from warmfeed.store.connections import Connections
 from warmfeed.store.history import EVENT_COLUMNS
 from warmfeed.store.tables import events, served
 
-PageKind = Literal["feed", "similar", "trending", "rank"]
+PageKind = Literal["feed", "similar", "trending", "latest", "rank"]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -6,12 +6,13 @@ import polars as pl
 import sqlalchemy as sa
 
 from warmfeed.data.errors import InputError
+from warmfeed.data.schemas import TIME
 from warmfeed.data.table import Table
 from warmfeed.store import event_log, frames, upserts
 from warmfeed.store.tables import events
 
 _KEY = ("user_id", "item_id", "event")
-_STORED = {"seq": pl.Int64(), "value": pl.Float64(), **dict.fromkeys(_KEY, pl.String())}
+_STORED = {"seq": pl.Int64(), "value": pl.Float64(), "timestamp": TIME, **dict.fromkeys(_KEY, pl.String())}
 
 
 def upsert(connection: sa.Connection, table: Table, last_seq: int, accumulate: bool) -> tuple[int, int]:
@@ -34,7 +35,8 @@ def upsert(connection: sa.Connection, table: Table, last_seq: int, accumulate: b
         if not all(map(math.isfinite, totals.values())):
             raise InputError(f"{table.name}: the values add up to more than a number can hold.")
         values = pl.Series("value", [totals.get(key) for key in latest.select(_KEY).rows()], pl.Float64)
-        latest = latest.with_columns(values)
+        times = pl.concat([frame.select(*_KEY, "timestamp") for frame in (stored, rows)]).group_by(_KEY).min()
+        latest = latest.with_columns(values).update(times, on=_KEY)
     upserts.delete(connection, events.c.seq, stored["seq"].to_list())
     changed = len(set(stored_keys))
     return event_log.append(connection, latest, last_seq) - changed, changed

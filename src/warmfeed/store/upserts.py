@@ -1,6 +1,7 @@
 """Adding and changing items, users and triples. Each function gives the numbers of new and of changed rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 import sqlalchemy as sa
@@ -52,6 +53,16 @@ def add_triples(connection: sa.Connection, table: Table) -> tuple[int, int]:
     first = _last_position(connection, triples) + 1
     frames.insert(connection, triples, rows.with_columns(position=pl.int_range(first, first + rows.height)))
     return rows.height, 0
+
+
+def unknown(connection: sa.Connection, table: Table) -> Table:
+    """Only the items or users that are not stored. A deleted item is: it has a tombstone."""
+    key = items.c.item_id if table.kind == "items" else users.c.user_id
+    ids = table.rows[key.name]
+    stored = frames.fetch_by_id(connection, key, ids.unique().to_list(), {key.name: pl.String()})
+    kept = ~ids.is_in(stored[key.name].implode())
+    omitted = {name: mask.filter(kept) for name, mask in table.omitted.items()}
+    return replace(table, rows=table.rows.filter(kept), omitted=omitted)
 
 
 def delete(connection: sa.Connection, key: sa.Column[str] | sa.Column[int], values: Sequence[str | int]) -> None:

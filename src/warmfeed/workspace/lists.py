@@ -38,6 +38,7 @@ class Asker(NamedTuple):
     user_id: str | None = None
     recent: tuple[str, ...] = ()  # items just liked that the store may not know of, the newest first
     without: tuple[str, ...] = ()  # items to leave out
+    until: float = np.inf  # epoch seconds; the user's events that are dated later have not happened yet
 
 
 class Lister:
@@ -66,6 +67,8 @@ class Lister:
         """What is known of the askers. No user may be among them twice."""
         rows = {asker.user_id: row for row, asker in enumerate(askers) if asker.user_id is not None}
         events = self.store.event_rows_of(list(rows), EVENTS_PER_USER)
+        if any(asker.until < np.inf for asker in askers):
+            events = [event for event in events if (event[3] or 0) / 1e6 <= askers[rows[event[1]]].until]
         users = np.array([rows[event[1]] for event in events], np.int32)
         history = self.view.model.reading.log(Events.of_rows(events), users, self.catalog, self.settings.events)
         if any(asker.recent for asker in askers):

@@ -1,5 +1,6 @@
 """The routes for whoever runs the service."""
 
+from asyncio import to_thread
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -19,10 +20,10 @@ async def live() -> dict[str, str]:
 
 
 @router.get("/health", openapi_extra={"security": []})
-def health(service: Running) -> Response:
+async def health(service: Running) -> Response:
     """Whether it can serve: 503 while the store cannot be reached."""
     try:
-        service.store.marks()
+        await to_thread(service.store.marks)
     except WarmfeedError:
         return reply({"status": "the store cannot be reached", "ready": False}, 503)
     return reply({"status": "ok", "ready": True, "snapshot": service.follower.view.snapshot})

@@ -1,5 +1,6 @@
 """The routes that give lists."""
 
+from asyncio import to_thread
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -95,10 +96,10 @@ async def trending(service: Running, query: Annotated[ListQuery, Query()]) -> Re
 
 
 @router.post("/rank", response_model=Ranking, openapi_extra=takes(Candidates.model_json_schema()))
-def rank(service: Running, body: Json) -> Response:
+async def rank(service: Running, body: Json) -> Response:
     """The caller's own candidates, in the order that suits a user."""
     asked = Candidates.model_validate(body)
-    answer = service.rank(Asker(_user(asked.user_id or ""), tuple(asked.recent)), asked.item_ids)
+    answer = await to_thread(service.rank, Asker(_user(asked.user_id or ""), tuple(asked.recent)), asked.item_ids)
     ranked = set(answer.listed.item_ids)
     return _reply(answer, omitted=[item_id for item_id in dict.fromkeys(asked.item_ids) if item_id not in ranked])
 

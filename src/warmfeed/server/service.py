@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import time
+from asyncio import to_thread
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
-from starlette.concurrency import run_in_threadpool
 
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.readers import ReadOptions, Table, read_table
@@ -50,7 +50,10 @@ class Answer:
 
 
 class Service:
-    """The methods that are not coroutines block, and are for threads."""
+    """The methods that are not coroutines block, and are for threads.
+
+    Lists use the event loop's own threads, so that writes waiting for a busy store cannot take them all.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.store, self.settings = workspace, workspace.create(), workspace.settings.server
@@ -81,7 +84,7 @@ class Service:
 
         async def listed(earlier: tuple[str, ...], n: int) -> Listed:
             if own:
-                lengths = await run_in_threadpool(lambda: self.follower.lister().batch([asker]).length)
+                lengths = await to_thread(lambda: self.follower.lister().batch([asker]).length)
                 return Listed([], [], [], int(lengths[0]))
             page = replace(self._arms.get(arm or "", self._page), n=n, start=len(earlier))
             kind, without = (replace(filters, exclude=()), page), (*asker.without, *filters.exclude, *earlier)
@@ -96,7 +99,7 @@ class Service:
             items = lister.similar(item_id, replace(filters, exclude=(*filters.exclude, *earlier)), n)
             return split(lister, with_reason(items, "similar"))[0]
 
-        return await self.paged("similar", None, n, cursor, lambda *asked: run_in_threadpool(listed, *asked), {})
+        return await self.paged("similar", None, n, cursor, lambda *asked: to_thread(listed, *asked), {})
 
     async def trending(self, filters: Filters, n: int, cursor: Start = None) -> Answer:
         def listed(earlier: tuple[str, ...], n: int) -> Listed:
@@ -106,7 +109,7 @@ class Service:
             sources = lister.pipeline.sources
             return split(lister, Lists(items, standing(sources.activity, sources.new, items.columns)))[0]
 
-        return await self.paged("trending", None, n, cursor, lambda *asked: run_in_threadpool(listed, *asked), {})
+        return await self.paged("trending", None, n, cursor, lambda *asked: to_thread(listed, *asked), {})
 
     def rank(self, asker: Asker, item_ids: Sequence[str]) -> Answer:
         self.check_count(len(item_ids) + len(asker.recent), "ids")
@@ -191,7 +194,7 @@ class Service:
         if isinstance(cursor, int):
             listed = await window(list_without, cursor, n, self._page.n if kind == "feed" else 100)
             return Answer(listed, self._logged(kind, user_id, listed, [], labels), None)
-        pages = await run_in_threadpool(self._pages.before, cursor, kind, user_id) if cursor else []
+        pages = await to_thread(self._pages.before, cursor, kind, user_id) if cursor else []
         earlier = tuple(item_id for page in pages for item_id in page.items)
         listed = await list_without(earlier, n)
         page = self._logged(kind, user_id, listed, pages, labels)

@@ -38,7 +38,7 @@ def report(results: dict[str, Any]) -> str:
     if seconds := _find(results, "help/wall_s"):
         blocks.append(f"`warmfeed --help` takes {seconds:.2f} s.")
     for name, task in sorted(results["tasks"].items()):
-        blocks += [f"## {name}", _accuracy(task), _kept(task), _speed(task), _absent(task)]
+        blocks += [f"## {name}", _accuracy(task), _kept(task), _speed(task), *_service(task), _absent(task)]
     return "\n\n".join(filter(None, blocks))
 
 
@@ -72,6 +72,44 @@ def _speed(task: dict[str, Any]) -> str:
             ratio = f"{_number(ours / theirs)}x" if ours and theirs else ""
             rows.append([label, _number(ours), f"{_number(theirs)} ({peer})" if theirs else "", ratio])
     return _table(["Measure", "Warmfeed", "Peer", "Warmfeed / peer"], rows)
+
+
+def _service(task: dict[str, Any]) -> Iterable[str]:
+    if "rates" in (found := task.get("serving", {})):
+        build = found["rebuild"]["build"]
+        loads = {f"{rate} feeds/s": load for rate, load in found["rates"].items()} | {
+            f"150 feeds/s, during a rebuild of {build['seconds']:.0f} s": found["rebuild"],
+            "The same, from its publication on": found["rebuild"]["swap"] if build["published"] else None,
+            "Feeds as fast as they are answered": found["flat_out"],
+            **{f"Events alone, in batches of {size}": load for size, load in found["events"].items()},
+        }
+        rows = [
+            [
+                name,
+                *map(_number, (load.get("events_per_s", load["per_s"]), load.get("p50_ms"), load.get("p99_ms"))),
+                str(load["failed_requests"] + (_find(load, "event_batches/failed_requests") or 0)),
+            ]
+            for name, load in loads.items()
+            if load
+        ]
+        yield _table(["Over HTTP", "Done a second", "p50, ms", "p99, ms", "Failed"], rows)
+        yield (
+            f"With {found['workers']} worker(s) and {found['users']:,} users, the highest rate with p99 under 40 ms "
+            f"was {found['sustained_per_s']:,} feeds a second. Feeds ran beside 500 events a second. "
+            f"{build['cause'] or ''}"
+        ).strip()
+    if "lost" in (found := task.get("crashes", {})):
+        yield (
+            f"In {found['rounds']} rounds of `kill -9`, {found['lost']:,} of {found['acknowledged']:,} acknowledged "
+            f"events were lost and {found['doubled']:,} doubled; "
+            f"{found['unanswered_batches']['torn']} batches were half stored."
+        )
+    if "peak_mb" in (found := task.get("soak", {})):
+        yield (
+            f"Resident MB over {found['requests']:,} requests ({found['failed_requests']:,} failed) and "
+            f"{found['swaps']} snapshot swaps, {'with' if found['encoder_loaded'] else 'without'} the text encoder: "
+            f"{', '.join(map(_number, found['resident_mb']))}. The peak was {_number(found['peak_mb'])}."
+        )
 
 
 def _absent(task: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -31,19 +32,21 @@ def build_lock(snapshots: Snapshots) -> Iterator[None]:
 
 def check_not_worse(model: Model, snapshots: Snapshots) -> None:
     number = snapshots.current()
-    before, now = number and snapshots.manifest(number)["report"]["holdout"], model.report["holdout"]
-    if not before:
-        return
-    if now is None:
-        # Near the least that a blender needs, a build may fall short by chance. Far above it, something broke.
-        if before["low"] < LEAST_SHARE**0.5 * before["ndcg@10"]:
-            return
-        fault = "too little on its holdout to train a blender"
-    elif now["high"] < LEAST_SHARE * before["low"]:
-        fault = f"an NDCG@10 of {now['ndcg@10']:.3f} on its holdout"
-    else:
-        return
-    raise WorkspaceError(
-        f"The new model was not published: it has {fault}, where snapshot {number} had {before['ndcg@10']:.3f}. "
-        "Look into the newest events and items; `warmfeed build` publishes regardless."
-    )
+    if number is not None and (fault := _fault(model, snapshots.manifest(number))):
+        raise WorkspaceError(
+            f"The new model was not published: it has {fault} in snapshot {number}. "
+            "Look into the newest events and items; `warmfeed build` publishes regardless."
+        )
+
+
+def _fault(model: Model, served: dict[str, Any]) -> str | None:
+    items, had = model.report["items"], served["report"]["items"]
+    if model.has_items and not served["has_items"] and items < had / 2:
+        return f"an items table of only {items:,}, where the events defined {had:,} items"
+    before, now = served["report"]["holdout"], model.report["holdout"]
+    if before and now and now["high"] < LEAST_SHARE * before["low"]:
+        return f"an NDCG@10 of {now['ndcg@10']:.3f} on its holdout, against {before['ndcg@10']:.3f}"
+    # Near the least that a blender needs, a build may fall short by chance. With a sure figure before, something broke.
+    if before and not now and before["low"] >= LEAST_SHARE**0.5 * before["ndcg@10"]:
+        return f"too little on its holdout to train a blender, against an NDCG@10 of {before['ndcg@10']:.3f}"
+    return None

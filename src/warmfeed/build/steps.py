@@ -52,7 +52,7 @@ def read_store(store: Store, settings: Settings, encoder: TextEncoder | None) ->
         raise WorkspaceError("There is nothing to build from. Give --items, --events or both, or import them first.")
     log.info("Read %s items and %s events", f"{items.height - items['deleted'].sum():,}", f"{events.height:,}")
 
-    has_items = not items["hidden"].all()
+    has_items = _is_a_table(items.filter(~pl.col("hidden")), len(named))
     unknown = unknown_rows(named.filter(~named.is_in(items["item_id"].implode())), triples, listed=not has_items)
     catalog = Catalog.of(pl.concat([catalog_rows(items, triples, encoder, _Progress()), unknown], how="diagonal"))
     if has_items and unknown.height:
@@ -99,6 +99,12 @@ def build(store: Store, settings: Settings, effort: Effort, encoder: TextEncoder
     text_model = "" if revision is None else settings.text_model
     pipeline = Pipeline(sources, trained.blender)
     return Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
+
+
+def _is_a_table(visible: pl.DataFrame, named: int) -> bool:
+    """A few bare ids are what is left of hiding and showing items that the events define."""
+    described = any(visible[name].count() for name in ("title", "description", "category", "author", "vector"))
+    return described or visible["tags"].list.len().sum() > 0 or visible.height > named / 2
 
 
 class _Progress:

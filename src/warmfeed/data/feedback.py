@@ -50,16 +50,17 @@ def seconds(times: pl.Series) -> NDArray[Any]:
 
 
 def rating_scale(events: Events, settings: EventSettings) -> float:
-    """The best possible rating: the setting, or else the smallest usual scale that holds every rating.
+    """The best possible rating: the setting, or else the smallest usual scale that holds 95% of ratings.
 
     It is 0 while there is nothing to tell it from.
     """
     ratings = events.rating[~np.isnan(events.rating)]
     if settings.rating_scale is not None or not len(ratings):
         return settings.rating_scale or 0.0
-    if ratings.max() <= 1 and ratings.min() < 1:  # ones alone are more likely one star than thumbs up
+    top = np.quantile(ratings, 0.95, method="higher")  # a stray 11 must not turn every 5 into a dislike
+    if top <= 1 and ratings.min() < 1:  # ones alone are more likely one star than thumbs up
         return 1.0
-    return next((scale for scale in (5.0, 10.0, 100.0) if ratings.max() <= scale), float(ratings.max()))
+    return next((scale for scale in (5.0, 10.0, 100.0) if top <= scale), float(top))
 
 
 def weigh(

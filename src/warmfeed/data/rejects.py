@@ -9,6 +9,7 @@ from warmfeed.data.errors import InputError
 from warmfeed.data.sheet import Sheet
 from warmfeed.data.values import Fault, Parsed, as_text
 
+SKIP_ADVICE = " Fix the source, or add --skip-bad-rows."
 _SCHEMA = pl.Schema({"line": pl.Int64(), "column": pl.String(), "cause": pl.String()})
 _NO_REJECTS = _SCHEMA.to_frame()
 _ROWS_SHOWN = 5
@@ -87,4 +88,4 @@ class Faults:
                 value = value[:_CHARACTERS_SHOWN] + "..."
             described.append(f"{place}, column {header!r}: {'the value' if value is None else repr(value)} {cause}")
         count = "1 row is bad" if rejects.height == 1 else f"{rejects.height:,} rows are bad"
-        return "\n".join([*described, f"{count}, so none was read. Fix the source, or add --skip-bad-rows."])
+        return "\n".join([*described, f"{count}, so none was read.{SKIP_ADVICE}"])

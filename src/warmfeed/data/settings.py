@@ -96,7 +96,7 @@ class ServerSettings(Section):
     max_n: int = Field(500, ge=1, le=10_000)
     media_folder: str = "media"
     media_hosts: tuple[str, ...] = ()
-    keep_served_days: float = Field(90.0, gt=0, le=36_500)
+    keep_served_days: float = Field(30.0, gt=0, le=36_500)
 
 
 class BuildSettings(Section):

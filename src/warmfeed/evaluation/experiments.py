@@ -51,11 +51,13 @@ def experiment_report(
         seen=item.filter("ours").n_unique(),
         clicks=item.filter("ours", "liked").n_unique(),
         all_clicks=item.filter("liked").n_unique(),
+        impressions=(pl.col("shown") & pl.col("ours")).any(),
     )
     users = users.join(served.group_by("user_id").len("served"), on="user_id", how="left")
     users = users.join(counts, on="user_id", how="left").with_columns(pl.col(_COUNTS).fill_null(0).cast(pl.Int64))
-    # Arms compare by what was seen only if the caller reports impressions in all of them.
-    basis = "seen" if met.filter("shown", "ours")["arm"].n_unique() == users["arm"].n_unique() else "served"
+    # Arms compare by what was seen only if the caller reports impressions throughout.
+    reported = users.group_by("arm").agg(pl.col("impressions").filter(pl.col("seen") > 0).mean().fill_null(0))
+    basis = "seen" if (reported["impressions"] > 0.5).all() else "served"
     sparse = pl.col("history") <= SPARSE
     rows = [
         (arm, name, some.height, *some.select(_COUNTS[:3]).sum().row(0), basis, *_rate(some, basis), *_mean(some))

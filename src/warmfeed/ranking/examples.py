@@ -19,7 +19,9 @@ NEGATIVES = 60  # kept of a request's candidates, on average
 MOST_WINDOWS, RECENT = 8, 0.16  # that share of the log
 LEAST_WINDOWS, ENOUGH = 3, 0.3  # an older window is stale, so it is used only while this share of the budget is unmet
 USER_FOLDS = 5
-FEW_REQUESTS = 3000  # with fewer than this in the windows, users are held out too
+# With fewer requests than this in the windows, whole users are held out too. That blurs time, so it takes more want of
+# requests where items are short-lived.
+FEW_REQUESTS, FEW_IF_LASTING = 3000, 8000
 CHECKED_SHARE, MOST_CHECKS = 0.15, 1500  # users whose requests are kept whole, to check the blender on
 USERS_AT_ONCE = 1024
 LEAST_EVENTS = 500
@@ -90,10 +92,11 @@ def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: i
                 add(features, holdout.mixed, users[first : first + USERS_AT_ONCE])
         if not window and (evidence.log.weight[start:] <= 0).any():
             examples.showings = _showings(holdout, features, channels, threads)
-    if examples.size < FEW_REQUESTS and len(evidence.log.item) >= LEAST_EVENTS:
+    few = FEW_IF_LASTING if evidence.items_last else FEW_REQUESTS
+    if examples.size < few and len(evidence.log.item) >= LEAST_EVENTS:
         # A small site has few users in any window, but each of its users was new once.
         holdout = Holdout(evidence, 0, len(evidence.log.item), rng)
-        for users in np.array_split(rng.permutation(holdout.users)[:FEW_REQUESTS], USER_FOLDS):
+        for users in np.array_split(rng.permutation(holdout.users)[:few], USER_FOLDS):
             add(Features(evidence.sources_without(users)), holdout.as_newcomers, users)
     return examples
 

@@ -59,6 +59,13 @@ class Evidence:
         """The listed items that have had no event."""
         return np.flatnonzero((self.debuts == len(self.log.item)) & self.catalog.listed)
 
+    @property
+    def items_last(self) -> bool:
+        """Whether four in five of the newest likes go to items that were there in the first half of the log."""
+        newest = self.log.pick(slice(len(self.log.item) * 9 // 10, None))
+        old = self.debuts[newest.item[newest.weight > 0]] < len(self.log.item) // 2
+        return np.count_nonzero(old) > 0.8 * len(old)
+
     def windows(self, most: int) -> list[tuple[int, int]]:
         """The start and end of each, going back from the end of the log."""
         ends = [len(self.log.item)]

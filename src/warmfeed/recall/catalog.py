@@ -122,9 +122,10 @@ class Catalog:
 
     @cached_property
     def main_domain(self) -> str:
-        """The domain of a request that names none."""
+        """The domain of a request that names none: videos, unless there are few of them."""
         domains = self.frame.filter("listed")["domain"]
-        return DEFAULT_DOMAIN if domains.is_empty() or DEFAULT_DOMAIN in domains else str(domains.mode().sort()[0])
+        few = (domains == DEFAULT_DOMAIN).sum() < len(domains) / 5
+        return str(domains.mode().sort()[0]) if few else DEFAULT_DOMAIN
 
     def find(self, ids: pl.Series | Sequence[str]) -> Array:
         """Item numbers, with -1 for an unknown id."""
@@ -135,7 +136,9 @@ class Catalog:
 
     def having(self, tag: str | None = None, category: str | None = None, author: str | None = None) -> Array:
         """Whether each item has all that is named. A parent category takes in its children."""
-        found = np.ones(self.size, bool) if author is None else self.authors.matching(author)
+        found = np.ones(self.size, bool)
+        if author is not None:
+            found &= self.frame.select(folded(pl.col("author")).eq_missing(_folded_name(author)))["author"].to_numpy()
         categories = [] if category is None else list(set(category.split(AND)))
         for label, name in (("tag", tag), *(("category", name) for name in categories)):
             if name is not None and found.any():

@@ -80,8 +80,8 @@ class Reading:
         return cls(rating_scale(events, settings), float(np.fmin(origin, time.time())), last, step, timed)
 
     def having_met(self, events: Events, settings: EventSettings) -> Reading:
-        """With a scale that holds these ratings too."""
-        return replace(self, scale=settings.rating_scale or max(self.scale, rating_scale(events, settings)))
+        """With the scale of these ratings, if the build met none."""
+        return replace(self, scale=self.scale or rating_scale(events, settings))
 
     def log(self, events: Events, users: Array, catalog: Catalog, settings: EventSettings) -> Log:
         """`users` numbers each event's user. Events of no weight, or on no known item, are left out."""

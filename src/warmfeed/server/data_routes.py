@@ -10,6 +10,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.schemas import ATTRIBUTES, REQUIRED, SCHEMAS, Kind
+from warmfeed.recall.catalog import DEFAULT_DOMAIN
 from warmfeed.server.service import Service
 from warmfeed.server.wire import Json, Running, reply, takes
 from warmfeed.workspace.importing import warnings_about
@@ -88,12 +89,8 @@ def item(service: Running, item_id: str) -> Response:
 def change_item(service: Running, item_id: str, body: Json) -> Response:
     """Change the given keys; null clears one. `{"hidden": true}` takes the item out of every list at once."""
     service.item(item_id)
-    if body != {"hidden": True} and not service.has_items():
-        raise InputError(
-            "Here the events define the items, so one can only be hidden. Post all the items to change them."
-        )
-    service.add(service.read("items", [_changes(body, "item_id", item_id)]))
-    return item(service, item_id)
+    warnings = _change(service, "items", "item_id", item_id, body)
+    return reply(as_posted(service.item(item_id)) | warnings)
 
 
 @router.delete("/items/{item_id:id}")
@@ -105,18 +102,14 @@ def delete_item(service: Running, item_id: str) -> dict[str, str]:
 @router.get("/users/{user_id:id}")
 def user(service: Running, user_id: str) -> Response:
     """What the user declared, and their newest events, the newest first."""
-    declared, events = service.store.users([user_id]), service.store.events_of([user_id], SHOWN_EVENTS)
-    if declared.is_empty() and events.is_empty():
-        raise NotFoundError(f"The user {user_id!r:.200} was not found.")
-    profile = declared.row(0, named=True) if declared.height else dict.fromkeys(declared.columns) | {"user_id": user_id}
-    return reply(as_posted(profile) | {"events": events.drop("seq", "user_id").reverse().to_dicts()})
+    return reply(_user(service, user_id))
 
 
 @router.patch("/users/{user_id:id}", openapi_extra=takes(_row("users")))
 def change_user(service: Running, user_id: str, body: Json) -> Response:
-    user(service, user_id)
-    service.add(service.read("users", [_changes(body, "user_id", user_id)]))
-    return user(service, user_id)
+    _user(service, user_id)
+    warnings = _change(service, "users", "user_id", user_id, body)
+    return reply(_user(service, user_id) | warnings)
 
 
 @router.delete("/users/{user_id:id}")
@@ -135,12 +128,26 @@ def as_posted(row: dict[str, Any]) -> dict[str, Any]:
 def _store(service: Service, kind: Kind, rows: Any) -> Response:
     table = service.read(kind, rows)
     added, warnings = service.add(table), warnings_about(table, service.workspace.settings.events)
+    main = service.follower.view.model.pipeline.sources.catalog.main_domain
+    if kind == "items" and added.new and "domain" not in table.given and main != DEFAULT_DOMAIN:
+        warnings.append(f"items: with no domain, new items are in {DEFAULT_DOMAIN!r}, and lists draw on {main!r}.")
     return reply({"read": added.read, "new": added.new, "changed": added.changed, "warnings": warnings})
 
 
-def _changes(body: Any, key: str, value: str) -> dict[str, Any]:
+def _change(service: Service, kind: Kind, key: str, value: str, body: Any) -> dict[str, Any]:
+    """Gives any warnings, as a key for the answer."""
     if not isinstance(body, dict):
         raise InputError('The body must be a JSON object of the keys to change, as in {"language": "hi"}.')
     if str(body.get(key, value)) != value:
         raise InputError(f"The body's {key} is not the one in the path. An id cannot be changed.")
-    return body | {key: value}
+    table = service.read(kind, [body | {key: value}])
+    service.add(table)
+    return {"warnings": table.notes} if table.notes else {}
+
+
+def _user(service: Service, user_id: str) -> dict[str, Any]:
+    declared, events = service.store.users([user_id]), service.store.events_of([user_id], SHOWN_EVENTS)
+    if declared.is_empty() and events.is_empty():
+        raise NotFoundError(f"The user {user_id!r:.200} was not found.")
+    profile = declared.row(0, named=True) if declared.height else dict.fromkeys(declared.columns) | {"user_id": user_id}
+    return as_posted(profile) | {"events": events.drop("seq", "user_id").reverse().to_dicts()}

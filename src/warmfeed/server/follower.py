@@ -10,7 +10,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from warmfeed.data.errors import WarmfeedError
 from warmfeed.data.feedback import seconds
 from warmfeed.feed.pipeline import Page
 from warmfeed.graph.rows import Array
@@ -23,6 +22,8 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS, LONGEST_PAUSE = 0.2, 1.0
 IDLE_FACTOR = 4  # it rests this many times as long as it worked, which leaves the cores to requests
+ERASE_IDLE_FACTOR = 20
+RELOAD_SECONDS = 15.0
 QUICK_SECONDS = 0.05
 
 
@@ -31,35 +32,30 @@ class Follower:
         self._live, self._store = live, live.store
         self._lock = threading.Lock()
         self.has_caught_up = threading.Event()
-        self._refused: int | None = None
-        self._event_seconds = 0.0
+        self._refused: tuple[int | None, float] = None, 0.0
+        self._event_seconds = self._erase_at = 0.0
         self._revised: tuple[View, int, Availability] | None = None
         self.view = self._warmed(live.load(live.snapshots.current()))
         metrics.SNAPSHOT.set(self.view.snapshot or 0)
 
     def step(self) -> float:
-        started, number = time.perf_counter(), self._live.snapshots.current()
-        with self._lock:
-            self._catch_up()
-        self.has_caught_up.set()
-        if number not in (self.view.snapshot, self._refused):
-            try:
-                view = self._warmed(self._live.caught_up(self._live.load(number, self.view)))
-            except WarmfeedError:
-                self._refused = number  # the one in hand is served until another is published
-                raise
+        started, erasures = time.monotonic(), self.view.model.marks.erasures
+        try:
             with self._lock:
-                self.view = self._live.caught_up(view)
-            metrics.SNAPSHOT.set(number or 0)
-            log.info("Serving snapshot %s", number)
-        return min(max(POLL_SECONDS, IDLE_FACTOR * (time.perf_counter() - started)), LONGEST_PAUSE)
+                self._catch_up(erase=started >= self._erase_at)
+            self.has_caught_up.set()
+            if self.view.model.marks.erasures != erasures:
+                self._erase_at = time.monotonic() + ERASE_IDLE_FACTOR * (time.monotonic() - started)
+        finally:
+            self._swap()
+        return min(max(POLL_SECONDS, IDLE_FACTOR * (time.monotonic() - started)), LONGEST_PAUSE)
 
     def hurry(self) -> None:
         """Count the newest events now, if that is quick."""
         if self._event_seconds < QUICK_SECONDS and self._lock.acquire(timeout=QUICK_SECONDS):
             try:
                 if self._store.marks().items == self.view.model.marks.items:
-                    self._catch_up()
+                    self._catch_up(erase=False)
             finally:
                 self._lock.release()
 
@@ -74,9 +70,20 @@ class Follower:
         availability = revised[2] if revised and revised[0] is view else view.availability
         return Lister(view, self._store, self._live.settings, availability.at(time.time()))
 
-    def _catch_up(self) -> None:
+    def _swap(self) -> None:
+        number, (refused, until) = self._live.snapshots.current(), self._refused
+        if number == self.view.snapshot or (number == refused and time.monotonic() < until):
+            return
+        self._refused = number, time.monotonic() + RELOAD_SECONDS  # should this fail, the one in hand is served
+        view = self._warmed(self._live.caught_up(self._live.load(number, self.view)))
+        with self._lock:
+            self.view, self._refused = self._live.caught_up(view), (None, 0.0)
+        metrics.SNAPSHOT.set(number or 0)
+        log.info("Serving snapshot %s", number)
+
+    def _catch_up(self, erase: bool) -> None:
         started, before = time.time(), self.view
-        view = self._live.caught_up(before)
+        view = self._live.caught_up(before, erase)
         if view is not before:
             same = view.model.pipeline.sources.catalog is before.model.pipeline.sources.catalog
             self.view, self._revised = view if same else self._warmed(view), None

@@ -70,10 +70,12 @@ class Guard:
         if scope["path"] in OPEN:
             return
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        key = (token if scheme.lower() == "bearer" else headers.get("x-api-key", "")).strip().encode("latin-1")
-        if secrets.compare_digest(key, self.keys.full):
+        # A gateway in front may have put a token of its own in one of the two.
+        offered = (token if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
+        keys = [key.strip().encode("latin-1") for key in offered]
+        if any(secrets.compare_digest(key, self.keys.full) for key in keys):
             return
-        if not secrets.compare_digest(key, self.keys.read):
+        if not any(secrets.compare_digest(key, self.keys.read) for key in keys):
             raise HTTPException(401, "Send the API key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
         if (scope["method"], scope["path"]) not in READABLE and not gorse.only_lists(scope):
             raise HTTPException(403, "The read-only key can only ask for lists.")

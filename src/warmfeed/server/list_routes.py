@@ -28,7 +28,11 @@ class ListQuery(BaseModel):
     tag: str = ""
     exclude: list[str] = Field([], description="Items to leave out: repeated, or joined by commas.")
 
-    def filters(self, service: Service) -> Filters:
+    def filters(self, request: Request) -> Filters:
+        names = [name for name, _ in request.query_params.multi_items() if name not in ("exclude", "recent")]
+        if len(set(names)) < len(names):
+            raise InputError(f"{max(names, key=names.count)} is given more than once, and takes one value.")
+        service: Service = request.app.state.service
         return Filters.of(self.domain, self.language, self.category, self.tag, _ids(service, self.exclude))
 
 
@@ -77,22 +81,21 @@ async def feed(request: Request, query: Annotated[FeedQuery, Query()]) -> Respon
     """A page of a user's feed."""
     service: Service = request.app.state.service  # a dependency would cost a tenth of the request
     asker = Asker(_user(query.user_id), _ids(service, query.recent))
-    answer = await service.feed(asker, query.filters(service), query.n, query.cursor)
-    page, experiment = answer.page, service.workspace.settings.experiment
-    own = bool(experiment and page.arm and experiment.arms[page.arm].own_feed)
-    return _reply(answer, fallback=answer.listed.fallback, experiment=page.experiment, arm=page.arm, own_feed=own)
+    answer = await service.feed(asker, query.filters(request), query.n, query.cursor)
+    labels = {"experiment": answer.page.experiment, "arm": answer.page.arm, "own_feed": answer.own_feed}
+    return _reply(answer, fallback=answer.listed.fallback, **labels)
 
 
 @router.get("/similar", response_model=ItemList)
-async def similar(service: Running, query: Annotated[SimilarQuery, Query()]) -> Response:
+async def similar(service: Running, request: Request, query: Annotated[SimilarQuery, Query()]) -> Response:
     """Items like one item."""
-    return _reply(await service.similar(query.item_id, query.filters(service), query.n, query.cursor))
+    return _reply(await service.similar(query.item_id, query.filters(request), query.n, query.cursor))
 
 
 @router.get("/trending", response_model=ItemList)
-async def trending(service: Running, query: Annotated[ListQuery, Query()]) -> Response:
+async def trending(service: Running, request: Request, query: Annotated[ListQuery, Query()]) -> Response:
     """What is popular now."""
-    return _reply(await service.trending(query.filters(service), query.n, query.cursor))
+    return _reply(await service.trending(query.filters(request), query.n, query.cursor))
 
 
 @router.post("/rank", response_model=Ranking, openapi_extra=takes(Candidates.model_json_schema()))

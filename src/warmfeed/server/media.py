@@ -13,6 +13,7 @@ from starlette.concurrency import run_in_threadpool
 
 from warmfeed.data.errors import InputError
 from warmfeed.data.readers import Table
+from warmfeed.store.durable import put_in_place
 
 # Narrower than any URL parser, so that none can find another host in it than this does.
 _URL = re.compile(r"https?://(?P<host>[a-z0-9.-]+(:[0-9]{1,5})?)(/[^\s\\]*)?", re.IGNORECASE | re.ASCII)
@@ -38,14 +39,13 @@ class Media:
         folder.mkdir(parents=True, exist_ok=True)
         partial = folder / f".{uuid.uuid4().hex}.partial"
         try:
-            with partial.open("wb", buffering=0) as file:
+            with partial.open("wb") as file:
                 async for chunk in chunks:
                     digest.update(chunk)
                     await run_in_threadpool(file.write, chunk)
                 if not file.tell():
                     raise InputError("The body is empty. Send the file's bytes as the body.")
-                await run_in_threadpool(os.fsync, file.fileno())
-            partial.replace(folder / digest.hexdigest())
+            await run_in_threadpool(put_in_place, partial, folder / digest.hexdigest())
         finally:
             partial.unlink(missing_ok=True)
         return f"uploads/{digest.hexdigest()}"

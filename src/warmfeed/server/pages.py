@@ -1,5 +1,6 @@
 """The log of served pages, which is also what a cursor stands on. So a cursor is short, and works on any worker."""
 
+import asyncio
 import os
 import re
 import threading
@@ -7,12 +8,13 @@ import time
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
-from warmfeed.data.errors import InputError
+from warmfeed.data.errors import BusyError, InputError
 from warmfeed.store.served import Page, PageKind, Served
 
 FLUSH_SECONDS = 0.05
 MOST_PENDING = 100_000  # while the store cannot be written, older pages than these are dropped
 PATIENCE_SECONDS = 2.0  # for a page that another worker has yet to write
+LATE_SECONDS, CLOCK_SECONDS = 30.0, 5.0  # after which such a page is given up; how far servers' clocks may differ
 PRUNE_SECONDS = 3600.0
 _CURSOR = re.compile(r"([0-9a-f]{32})-([0-9a-f]{32})")
 
@@ -50,16 +52,18 @@ class PageLog:
         self._served.prune(datetime.now(UTC) - self._keep)
         return PRUNE_SECONDS
 
-    def before(self, cursor: str, kind: PageKind, user_id: str | None) -> list[Page]:
+    async def before(self, cursor: str, kind: PageKind, user_id: str | None) -> list[Page]:
         """The pages that led to a cursor, the newest first."""
         if not (match := _CURSOR.fullmatch(cursor)):
             raise InputError("The cursor is not one that this service gave. Leave it out to start from the top.")
         session, last = match.groups()
-        deadline = min(int(last[:12], 16) / 1000, time.time()) + PATIENCE_SECONDS
-        while (pages := self._chain(session, last)) is None:
-            if time.time() > deadline:
+        served_at, asked_at = int(last[:12], 16) / 1000, time.time()
+        while (pages := await asyncio.to_thread(self._chain, session, last)) is None:
+            if not -CLOCK_SECONDS < asked_at - served_at < LATE_SECONDS:
                 raise InputError("The cursor has expired. Leave it out to start from the top.")
-            time.sleep(FLUSH_SECONDS / 2)
+            if time.time() > max(served_at, asked_at) + PATIENCE_SECONDS:
+                raise BusyError("The cursor's page has not reached the store yet. Try again, or start from the top.")
+            await asyncio.sleep(FLUSH_SECONDS)
         if (pages[0].kind, pages[0].user_id) != (kind, user_id):
             raise InputError("The cursor belongs to another user or another kind of list.")
         return pages

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
 GRACE_SECONDS = 20
+WAIT_SECONDS = 10  # for a busy store, before a write gets a 503
 _WORKSPACE = "WARMFEED_SERVED_WORKSPACE"  # how a worker learns what to serve
 
 
@@ -96,7 +97,7 @@ def worker() -> "FastAPI":
 
     from warmfeed.server.app import create_app
 
-    app = create_app(Workspace(os.environ[_WORKSPACE]))
+    app = create_app(Workspace(os.environ[_WORKSPACE], WAIT_SECONDS))
     threadpool_limits(1, "blas")  # a request's products are too small to share out
     sys.setswitchinterval(0.001)  # the longest that background work can keep a request waiting, at each turn
     gc.freeze()  # a full collection would otherwise walk every imported module, and stall requests

@@ -13,6 +13,7 @@ import polars as pl
 
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.readers import ReadOptions, Table, read_table
+from warmfeed.data.rejects import SKIP_ADVICE
 from warmfeed.data.schemas import Kind
 from warmfeed.feed.experiments import arm_of, as_in_arm
 from warmfeed.feed.pipeline import Lists, Page
@@ -47,6 +48,7 @@ class Answer:
     listed: Listed
     page: served.Page  # as it is logged
     cursor: str | None
+    own_feed: bool = False  # the user's arm is one that the caller serves
 
 
 class Service:
@@ -91,7 +93,7 @@ class Service:
             return await self._feeds.ask(kind, asker.user_id, asker._replace(without=without))
 
         labels = {"experiment": experiment.name, "arm": arm} if experiment else {}
-        return await self.paged("feed", asker.user_id, n, cursor, listed, labels)
+        return replace(await self.paged("feed", asker.user_id, n, cursor, listed, labels), own_feed=own)
 
     async def similar(self, item_id: str, filters: Filters, n: int, cursor: Start = None) -> Answer:
         def listed(earlier: tuple[str, ...], n: int) -> Listed:
@@ -122,7 +124,10 @@ class Service:
         if not isinstance(rows, list):
             raise InputError(f"The body must be a JSON list of {kind}, as in [{{...}}, {{...}}].")
         self.check_count(len(rows), "rows")
-        table = read_table(kind, rows, _AS_POSTED)
+        try:
+            table = read_table(kind, rows, _AS_POSTED)
+        except InputError as error:
+            raise InputError(str(error).removesuffix(SKIP_ADVICE)) from None
         if kind == "events" and table.rows["timestamp"].has_nulls():
             now = pl.lit(datetime.now(UTC))
             table = replace(table, rows=table.rows.with_columns(pl.col("timestamp").fill_null(now)))
@@ -150,11 +155,6 @@ class Service:
         if not model.has_items and self._listed(item_id):
             return self.read("items", [{"item_id": item_id}]).rows.row(0, named=True)
         raise NotFoundError(f"The item {item_id!r:.200} was not found.")
-
-    def has_items(self) -> bool:
-        """Whether there is an items table. Its first visible row would take every item without one out of the feeds."""
-        model = self.follower.view.model
-        return model.has_items or not self.store.items(columns=["hidden"])["hidden"].all()
 
     def delete_item(self, item_id: str) -> None:
         self.item(item_id)
@@ -194,7 +194,7 @@ class Service:
         if isinstance(cursor, int):
             listed = await window(list_without, cursor, n, self._page.n if kind == "feed" else 100)
             return Answer(listed, self._logged(kind, user_id, listed, [], labels), None)
-        pages = await to_thread(self._pages.before, cursor, kind, user_id) if cursor else []
+        pages = await self._pages.before(cursor, kind, user_id) if cursor else []
         earlier = tuple(item_id for page in pages for item_id in page.items)
         listed = await list_without(earlier, n)
         page = self._logged(kind, user_id, listed, pages, labels)

@@ -6,7 +6,9 @@ from fastapi import Depends, Request, Response
 from pydantic_core import from_json, to_json
 
 from warmfeed.data.errors import InputError
-from warmfeed.server.service import Service
+from warmfeed.server.service import Service, TooManyError
+
+CONTAINERS_PER_ROW = 50
 
 
 async def _service(request: Request) -> Service:
@@ -15,8 +17,12 @@ async def _service(request: Request) -> Service:
 
 async def _json(request: Request) -> Any:
     """Whatever the content type, since `curl -d` does not say JSON. Nesting past 200 levels is refused."""
+    body = await request.body()
+    # Parsing holds up every other request, and a flood of empty objects would swell to many times its size.
+    if body.count(b"{") + body.count(b"[") > CONTAINERS_PER_ROW * request.app.state.service.settings.max_batch + 1000:
+        raise TooManyError("The body holds far more objects and lists than the limit of rows in one request.")
     try:
-        return from_json((await request.body()).removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+        return from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:
         raise InputError(f"The body is not valid JSON: {error}.") from None
 

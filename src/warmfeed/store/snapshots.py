@@ -17,6 +17,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from warmfeed.data.errors import NotFoundError, WorkspaceError
+from warmfeed.store.durable import put_in_place
 
 FORMAT = 1
 _PIN, _REBUILD, _PARTIAL = "pinned", "last-rebuild.json", ".partial"
@@ -64,7 +65,7 @@ class Snapshots:
         number = max((n for n in numbers if n < current), default=0) if number is None else number
         if number not in numbers:
             raise NotFoundError(f"There is no {wanted}. Those that are kept: {', '.join(map(str, numbers)) or 'none'}.")
-        self.manifest(number)
+        self.read(number)
         self._write(_PIN, str(number))
 
     def last_rebuild(self) -> dict[str, Any] | None:
@@ -85,9 +86,7 @@ class Snapshots:
             contents.catalog.write_parquet(partial / _CATALOG, compression="lz4")
             arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}
             (partial / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
-            for path in partial.iterdir():
-                _sync(path)
-            partial.rename(self._path(number))
+            put_in_place(partial, self._path(number))
         except OSError as error:
             shutil.rmtree(partial, ignore_errors=True)
             raise WorkspaceError(f"The snapshot cannot be written to {self.folder}: {error}.") from None
@@ -121,8 +120,7 @@ class Snapshots:
     def _write(self, name: str, text: str) -> None:
         partial = self.folder / f".{uuid.uuid4().hex}"
         partial.write_text(text)
-        _sync(partial)
-        partial.replace(self.folder / name)
+        put_in_place(partial, self.folder / name)
 
     def _entries(self) -> list[str]:
         try:
@@ -134,9 +132,5 @@ class Snapshots:
         return self.folder / f"{number:06}"
 
     def _damaged(self, number: int, error: Exception) -> WorkspaceError:
-        return WorkspaceError(f"The snapshot {self._path(number)} cannot be read ({error}). Run `warmfeed build`.")
-
-
-def _sync(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
+        remedy = "rollback --release" if number == self.pinned() else "build"
+        return WorkspaceError(f"The snapshot {self._path(number)} cannot be read ({error}). Run `warmfeed {remedy}`.")

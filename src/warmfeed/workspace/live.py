@@ -26,6 +26,7 @@ from warmfeed.store.snapshots import Snapshots
 
 log = logging.getLogger(__name__)
 
+COUNTED = 5_000_000  # standings that are remembered; where builds stop, the memory starts afresh at this many
 EARLY_EVENTS = 100_000  # the most that wait for their item; the next build counts any others
 
 
@@ -85,8 +86,10 @@ class Live:
         model = replace(model, pipeline=replace(model.pipeline, rule_settings=self.settings.rules))
         return View(number, model, encoder, (model.pipeline.sources.activity, model.marks.events))
 
-    def caught_up(self, view: View) -> View:
+    def caught_up(self, view: View, erase: bool = True) -> View:
+        """To take erased events out of the counts, all events since the build are counted again, if `erase`."""
         marks = self.store.marks()
+        marks = marks if erase else replace(marks, erasures=view.model.marks.erasures)
         if marks == view.model.marks:
             return view
         if marks.erasures != view.model.marks.erasures:
@@ -113,7 +116,9 @@ class Live:
         )
         keys = user_ids.hash().to_numpy()[standing.owners] + kinds
         first = view.counted.searchsorted(keys) == view.counted.searchsorted(keys, "right")
-        counted = np.sort(np.concatenate([view.counted, keys[first]]), kind="stable")
+        counted = np.sort(
+            np.concatenate([view.counted if len(view.counted) < COUNTED else keys[:0], keys[first]]), kind="stable"
+        )
         pipeline = model.pipeline.updated(sources.updated(catalog, Histories(standing.where(first), time[first])))
         return replace(
             view, model=replace(model, pipeline=pipeline, reading=reading, marks=marks), counted=counted, early=early

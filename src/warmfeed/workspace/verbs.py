@@ -40,7 +40,9 @@ class Workspace:
     Wherever a table is taken, it may be a file's path, a Polars or pandas frame, an Arrow table or a list of dicts.
     """
 
-    def __init__(self, path: str | os.PathLike[str] = "warmfeed-data") -> None:
+    def __init__(self, path: str | os.PathLike[str] = "warmfeed-data", wait_seconds: float = 120) -> None:
+        """A write waits up to `wait_seconds` for another, and then raises `BusyError`."""
+        self._wait_seconds = wait_seconds
         self.path = Path(path).expanduser().absolute()
         self.settings = Settings.load(self.path)
         self.snapshots = Snapshots(self.path / self.settings.snapshot_folder)
@@ -264,7 +266,7 @@ class Workspace:
     def create(self) -> Store:
         """The store, which is made if there is none yet."""
         self._folder()
-        return vars(self).get("store") or vars(self).setdefault("store", Store(self._url))
+        return vars(self).get("store") or vars(self).setdefault("store", Store(self._url, self._wait_seconds))
 
     @cached_property
     def store(self) -> Store:

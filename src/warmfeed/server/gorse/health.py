@@ -9,14 +9,14 @@ router = APIRouter(prefix="/health")
 
 
 @router.get("/live", openapi_extra={"security": []})
-def live(service: Running) -> Response:
-    return reply(_status(health(service).status_code == 200))
+async def live(service: Running) -> Response:
+    return reply(_status((await health(service)).status_code == 200))
 
 
 @router.get("/ready", openapi_extra={"security": []})
-def ready(service: Running) -> Response:
+async def ready(service: Running) -> Response:
     """503 while the store cannot be reached."""
-    code = health(service).status_code
+    code = (await health(service)).status_code
     return reply(_status(code == 200), code)
 
 

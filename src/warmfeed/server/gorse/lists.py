@@ -1,6 +1,7 @@
 """Gorse's routes that give lists."""
 
 import time
+from asyncio import to_thread
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -68,7 +69,7 @@ async def recommend(
 @_listing("POST", "/session/recommend", openapi_extra=Feedback.body(many=True))
 async def session(service: Running, request: Request, query: Annotated[OffsetQuery, Query()], body: Json) -> Response:
     """A feed from the posted feedback alone, which is not stored."""
-    asker, filters = await run_in_threadpool(_visitor, service, body), await _filters(service, request, query)
+    asker, filters = await to_thread(_visitor, service, body), await _filters(service, request, query)
     return _scored((await service.feed(asker, filters, query.n, query.offset)).listed)
 
 
@@ -110,9 +111,7 @@ async def latest(service: Running, request: Request, query: Shared) -> Response:
         ids = lister.catalog.ids[items[newest]].tolist()
         return Listed(ids, np.floor(times[newest]).tolist(), ["new"] * len(ids))
 
-    answer = await service.paged(
-        "latest", None, query.n, query.offset, lambda *asked: run_in_threadpool(listed, *asked), {}
-    )
+    answer = await service.paged("latest", None, query.n, query.offset, lambda *asked: to_thread(listed, *asked), {})
     return _scored(answer.listed)
 
 
@@ -138,7 +137,7 @@ async def _filters(service: Service, request: Request, query: OffsetQuery, user_
     filters = Filters(category=joined([in_path] if in_path else query.category))
     if not user_id:
         return filters
-    events = await run_in_threadpool(service.store.events_of, [user_id], EVENTS_PER_USER)
+    events = await to_thread(service.store.events_of, [user_id], EVENTS_PER_USER)
     return replace(filters, exclude=tuple(due(events, time.time())["item_id"]))
 
 

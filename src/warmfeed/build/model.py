@@ -34,7 +34,7 @@ class Model:
     def blank(cls) -> Model:
         """Knows nothing. Brought up to date with a store, it serves by words, tags and trends until the first build."""
         sources = Sources.learn(Catalog.of(COLUMNS.to_frame()), Histories(Rows.empty(0), np.empty(0)))
-        reading = Reading(scale=0.0, origin=time.time(), last_untimed=0, step=1.0, timed=True)
+        reading = Reading(scale=0.0, origin=time.time(), last_untimed=0, step=1.0, timed=True, latest=time.time())
         return cls(Pipeline(sources, Blender()), reading, Marks(0, 0, 0), True, "", None, {})
 
     def packed(self) -> Contents:

@@ -28,6 +28,7 @@ from warmfeed.store.database import Marks, Store
 log = logging.getLogger(__name__)
 
 OLDER_LIKES = 5  # of each user, from before the window
+GONE_PER_LIVE, LEAST_GONE = 3, 50_000
 PROGRESS_SECONDS = 5.0
 
 
@@ -52,8 +53,9 @@ def read_store(store: Store, settings: Settings, encoder: TextEncoder | None) ->
         raise WorkspaceError("There is nothing to build from. Give --items, --events or both, or import them first.")
     log.info("Read %s items and %s events", f"{items.height - items['deleted'].sum():,}", f"{events.height:,}")
 
-    has_items = _is_a_table(items.filter(~pl.col("hidden")), len(named))
+    has_items, arrays = _is_a_table(items, len(named)), Events.of(events)
     unknown = unknown_rows(named.filter(~named.is_in(items["item_id"].implode())), triples, listed=not has_items)
+    items = _worth_keeping(items, events) if has_items else items  # or a later event would list a hidden item again
     catalog = Catalog.of(pl.concat([catalog_rows(items, triples, encoder, _Progress()), unknown], how="diagonal"))
     if has_items and unknown.height:
         log.warning(
@@ -61,7 +63,6 @@ def read_store(store: Store, settings: Settings, encoder: TextEncoder | None) ->
             *(f"{unknown.height:,}", f"{len(named):,}", unknown["item_id"][0]),
         )
 
-    arrays = Events.of(events)
     reading = Reading.of(arrays, catalog, settings.events)
     numbers, user_ids = number_users(events["user_id"])
     history = reading.log(arrays, numbers, catalog, settings.events)
@@ -71,7 +72,7 @@ def read_store(store: Store, settings: Settings, encoder: TextEncoder | None) ->
     texts = pl.concat(
         [item_texts(items).drop_nulls(), pl.Series([n for i in interests.values() for n in i.names], dtype=pl.String)]
     )
-    return Material(Evidence(catalog, history, len(user_ids), by_number), reading, marks, has_items, texts)
+    return Material(Evidence(catalog, history, len(user_ids), by_number, has_items), reading, marks, has_items, texts)
 
 
 def build(store: Store, settings: Settings, effort: Effort, encoder: TextEncoder | None) -> Model:
@@ -101,10 +102,21 @@ def build(store: Store, settings: Settings, effort: Effort, encoder: TextEncoder
     return Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
 
 
-def _is_a_table(visible: pl.DataFrame, named: int) -> bool:
+def _is_a_table(items: pl.DataFrame, named: int) -> bool:
     """A few bare ids are what is left of hiding and showing items that the events define."""
-    described = any(visible[name].count() for name in ("title", "description", "category", "author", "vector"))
-    return described or visible["tags"].list.len().sum() > 0 or visible.height > named / 2
+    described = any(items[name].count() for name in ("title", "description", "category", "author", "vector"))
+    return described or items["tags"].list.len().sum() > 0 or (~items["hidden"]).sum() > named / 2
+
+
+def _worth_keeping(items: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """An item that is hidden or has expired is of use only as part of a history, and only so many are kept."""
+    times = pl.concat([events["timestamp"], items["published_at"]])
+    newest = times.filter(times <= datetime.now(UTC)).max()
+    gone = items["hidden"] | (items["expires_at"] <= newest).fill_null(False) if newest else items["hidden"]
+    met = events["item_id"].reverse().unique(maintain_order=True)
+    remembered = met.filter(met.is_in(items["item_id"].filter(gone).implode()))
+    remembered = remembered.head(max(GONE_PER_LIVE * int((~gone).sum()), LEAST_GONE))
+    return items.filter(~gone | items["item_id"].is_in(remembered.implode()))
 
 
 class _Progress:

@@ -96,7 +96,5 @@ def _models(pipeline: Pipeline, settings: FeedSettings) -> dict[str, Lister]:
     models |= {f"only {name}": feed(pipeline, Page(channel=name)) for name in sources.channels}
     for name in sources.channels:
         if name not in blender.dropped:
-            models[f"without {name}"] = feed(
-                Pipeline(sources, replace(blender, dropped=(*blender.dropped, name))), plain
-            )
+            models[f"without {name}"] = feed(pipeline.without(name), plain)
     return models

@@ -101,8 +101,8 @@ class Pipeline:
     def rank(self, batch: Batch, gate: Gate, items: Rows) -> Lists:
         """A caller's own `items`, distinct within a row, by relevance. Those that the user has acted on come last."""
         candidates = self._asked.gather(batch, gate, given=items)
-        scores, _ = self._scores(candidates, plain=False)
-        given = np.flatnonzero(candidates.items.places < items.sizes.repeat(candidates.items.sizes))
+        given = np.flatnonzero(candidates.given(items))
+        scores, _ = self._scores(candidates, plain=False, given=True)
         seen = items.lookup(batch.seen) != 0
         order = np.lexsort((-scores[given], seen, items.owners))
         listed = candidates.pick(items.bounds, given[order])
@@ -124,13 +124,11 @@ class Pipeline:
     def click_chances(self, batch: Batch, gate: Gate, items: Rows) -> Array:
         """For each of `items`, which are distinct within a row."""
         candidates = self._asked.gather(batch, gate, given=items)
-        given = candidates.items.places < items.sizes.repeat(candidates.items.sizes)
-        chances = self.blender.click_chances(self.features, candidates)[given]
-        batch = candidates.batch
-        factors = adjustments.dislikes(self.content, batch, items) * adjustments.interests(self.sources, batch, items)
-        return chances if self.blender.clicks else _scaled(chances, factors)
+        if self.blender.clicks is None:
+            return self._scores(candidates, plain=True, given=True)[0][candidates.given(items)]
+        return self.blender.click_chances(self.features, candidates)[candidates.given(items)]
 
-    def _scores(self, candidates: Candidates, plain: bool) -> tuple[Array, Array]:
+    def _scores(self, candidates: Candidates, plain: bool, given: bool = False) -> tuple[Array, Array]:
         """Each candidate's score, and the factor on its odds that is part of that."""
         batch, items = candidates.batch, candidates.items
         factors = np.ones(len(items.columns), np.float32)
@@ -138,7 +136,11 @@ class Pipeline:
         if not plain:
             factors *= adjustments.shown_before(batch, items) * adjustments.languages(self.sources, batch, items)
             factors *= self.rules.boosts[items.columns]
-        return _scaled(self.blender.scores(self.features, candidates), factors), factors
+        scores = self.blender.scores(self.features, candidates)
+        if given and self.blender.relevance is None:
+            # Fusion knows only the channels' short lists, so content has to tell a caller's candidates apart.
+            scores += 0.3 * self.content.closest(items, batch.anchors) * (1 - scores)
+        return _scaled(scores, factors), factors
 
     def _arranged(self, candidates: Candidates, scores: Array, factors: Array, page: Page) -> tuple[Array, Array]:
         """The rows' bounds and the candidates' positions, after diversity and exploration."""

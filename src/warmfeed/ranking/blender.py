@@ -51,9 +51,8 @@ class Blender:
         return scores
 
     def click_chances(self, features: Features, candidates: Candidates) -> Array:
-        """Probabilities of a click where the log had impressions to learn from, and else relevance."""
-        if self.clicks is None:
-            return self.scores(features, candidates)
+        """Only for a blender that had impressions to learn from."""
+        assert self.clicks is not None
         return _chance(self.clicks.predict(features.of(candidates, self.channels)))
 
 

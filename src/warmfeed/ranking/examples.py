@@ -123,7 +123,7 @@ def _showings(holdout: Holdout, features: Features, channels: Sequence[str], thr
 
     def measure(replay: Replay) -> tuple[Array, Array]:
         candidates = sources.gather(replay.batch, replay.gate, given=replay.outcomes)
-        given = candidates.items.places < replay.outcomes.sizes.repeat(candidates.items.sizes)
+        given = candidates.given(replay.outcomes)
         return features.of(candidates, channels)[:, given], replay.outcomes.values > 0
 
     users = holdout.rng.permutation(holdout.active_users)

@@ -35,6 +35,7 @@ class Evidence:
     log: Log  # in time order
     users: int
     interests: dict[int, Interests]  # by user number
+    has_items: bool = True  # if not, the events define the items
 
     def sources(self, end: int | None = None) -> Sources:
         """Channels that have learned from the events before `end`."""
@@ -64,7 +65,7 @@ class Evidence:
         """Whether four in five of the newest likes go to items that were there in the first half of the log."""
         newest = self.log.pick(slice(len(self.log.item) * 9 // 10, None))
         old = self.debuts[newest.item[newest.weight > 0]] < len(self.log.item) // 2
-        return np.count_nonzero(old) > 0.8 * len(old)
+        return bool(np.count_nonzero(old) > 0.8 * len(old))
 
     def windows(self, most: int) -> list[tuple[int, int]]:
         """The start and end of each, going back from the end of the log."""
@@ -117,6 +118,9 @@ class Holdout:
         undated = evidence.waiting[np.isnan(published[evidence.waiting])]
         debutants = np.count_nonzero((debuts >= start) & (debuts < end) & np.isnan(published))
         self.existing[rng.permutation(undated)[debutants:]] = True
+        if start and not evidence.has_items:  # nobody knew of an item before its first event
+            self.existing = debuts < start
+        self.existing &= evidence.catalog.listed & ~(evidence.catalog.expires <= log.time[start])
 
     def at_start(self, sources: Sources, users: Array) -> Iterator[Replay]:
         """Each user as the window opens."""

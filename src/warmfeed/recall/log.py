@@ -14,6 +14,7 @@ from warmfeed.data.settings import EventSettings
 from warmfeed.graph.rows import Array, Rows, kernel
 from warmfeed.recall.catalog import Catalog
 
+FAR_AHEAD = 86400.0  # seconds from now, past which an event's time is not believed
 UNTIMED_SPAN = 70 * 86400.0  # a log with no times is spread evenly over this many seconds
 
 
@@ -68,6 +69,7 @@ class Reading:
     last_untimed: int  # that event's seq
     step: float  # seconds from one untimed event to the next
     timed: bool
+    latest: float  # the time of the newest event that can be believed
 
     @classmethod
     def of(cls, events: Events, catalog: Catalog, settings: EventSettings) -> Reading:
@@ -77,7 +79,9 @@ class Reading:
         origin = np.nanmin(times) if timed else np.fmax.reduce(catalog.published, initial=np.nan)
         last, first = (int(untimed.max()), int(untimed.min())) if len(untimed) else (0, 0)
         step = min(UNTIMED_SPAN / max(last - first, 1), 3600.0)
-        return cls(rating_scale(events, settings), float(np.fmin(origin, time.time())), last, step, timed)
+        origin = float(np.fmin(origin, time.time()))
+        latest = float(np.max(times[times <= time.time()], initial=origin))
+        return cls(rating_scale(events, settings), origin, last, step, timed, latest)
 
     def having_met(self, events: Events, settings: EventSettings) -> Reading:
         """With the scale of these ratings, if the build met none."""
@@ -88,7 +92,8 @@ class Reading:
         items = catalog.find(events.item_ids)
         durations = catalog.duration[items] if catalog.size else np.zeros(len(items))
         weight, shown = weigh(events, durations, self.scale or rating_scale(events, settings), settings)
-        times = np.minimum(events.time, time.time())  # one wrong clock must not make all else look old
+        # One wrong clock must not make all else look old.
+        times = np.where(events.time > time.time() + FAR_AHEAD, self.latest, np.minimum(events.time, time.time()))
         if (untimed := np.isnan(times)).any():
             steps = events.seq[untimed] - self.last_untimed
             times[untimed] = self.origin + self.step * (np.minimum(steps, 0) if self.timed else steps)

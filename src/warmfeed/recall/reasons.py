@@ -9,10 +9,10 @@ from warmfeed.recall.likeness import ANCHOR, CLOSEST
 VERBS = {"video": "watched", "news": "read"}
 
 
-def closest_anchors(anchors: Rows, items: Rows, pooled: Array) -> Array:
-    """For each item the anchor that is most like it, or -1."""
+def closest_anchors(anchors: Rows, items: Rows, pooled: Array, bar: float = 0.0) -> Array:
+    """For each item the anchor that is most like it, or -1 if none is more so than `bar`."""
     found = np.full(len(items.columns), -1, np.int32)
-    alike = pooled[CLOSEST] > 0
+    alike = pooled[CLOSEST] > bar
     found[alike] = anchors.columns[(anchors.bounds[items.owners] + pooled[ANCHOR].astype(np.int64))[alike]]
     return found
 

@@ -32,6 +32,10 @@ class Candidates:
     def where(self, keep: Array) -> Candidates:
         return Candidates(self.batch, self.items.where(keep), {name: rank[keep] for name, rank in self.ranks.items()})
 
+    def given(self, items: Rows) -> Array:
+        """Which entries are the `items` that were given to `gather`."""
+        return self.items.places < items.sizes.repeat(self.items.sizes)
+
     def pick(self, bounds: Array, entries: Array) -> Candidates:
         """Some entries in another order, as rows with these bounds."""
         items = Rows(bounds, self.items.columns[entries], self.items.values[entries])

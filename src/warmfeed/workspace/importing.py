@@ -61,6 +61,9 @@ def import_tables(
     """A row for each source. With no `store`, nothing is written."""
     tables = [read(kind, source, options, settings) for kind, source in sources.items()]
     opened = store and store()
+    for table in () if opened else tables:
+        for line, column, cause, *_ in table.rejects.head(5).rows():
+            log.warning("%s, line %s: %s", table.name, line, f"the value of {column!r} {cause}" if column else cause)
     files = [_keep_rejects(table, rejects) if opened else None for table in tables]
     counts = [(added.new, added.changed) for added in opened.add(tables)] if opened else [(None, None)] * len(tables)
     rows = []

@@ -149,10 +149,13 @@ class Workspace:
                 raise InputError(f"The experiment in warmfeed.toml has no arm {arm!r} that Warmfeed serves.")
             page = as_in_arm(page, arms[arm])
         filters = _filters(lister.domain(domain), language, category, tag, exclude)
+        if unknown := [item_id for item_id in asker.recent if item_id not in lister.catalog.numbers]:
+            log.warning("The recent item %.200r is unknown, and was left out.", unknown[0])
         if requests is None:
             return lister.feed_table([asker], filters, page)
         asked = importing.read("requests", requests, ReadOptions(columns or {}), self.settings.events).rows
-        asked = asked.with_columns(pl.col("domain").fill_null(filters.domain)).unique(maintain_order=True)
+        asked = asked.with_columns(pl.col("domain").fill_null(filters.domain))
+        asked = asked.filter(pl.struct("user_id", pl.col("domain").str.to_lowercase()).is_first_distinct())
         groups = [
             ([Asker(user_id) for user_id in rows["user_id"]], replace(filters, domain=lister.domain(name)))
             for (name,), rows in asked.group_by("domain", maintain_order=True)
@@ -320,10 +323,13 @@ def _filters(
 ) -> Filters:
     from warmfeed.recall.eligibility import Filters
 
+    if not all(value is None or isinstance(value, str) for value in (language, category, tag)):
+        raise InputError("language, category and tag each take one text.")
     return Filters.of(domain, language, category, tag, _ids(exclude))
 
 
-def _ids(values: Iterable[Id]) -> tuple[str, ...]:
+def _ids(values: Iterable[Id] | None) -> tuple[str, ...]:
+    values = () if values is None else values
     return tuple(_id(value, "item") for value in ([values] if isinstance(values, str | Integral) else values))
 
 

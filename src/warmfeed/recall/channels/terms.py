@@ -25,6 +25,7 @@ class SharedTerms:
     weight: ClassVar[float] = 0.7
     places: ClassVar[tuple[int, int]] = (10, 10)
     optional: ClassVar[bool] = False
+    worth_saying: ClassVar[float] = 0.0  # the cosine past which a reason cites a shared term
     live: ClassVar[bool] = False
 
     @classmethod
@@ -40,7 +41,8 @@ class SharedTerms:
         holders = terms.holders.take(terms.common)
         holders = holders.weighted(holders.values * (lively * catalog.listed)[holders.columns])
         gate = Gate(np.ones(catalog.size, bool), Rows.empty(self.width), activity.new(catalog))
-        self.holders = capped(holders, gate)
+        self.holders, self.best_holders = holders, capped(holders, gate)
+        self.nearly_all = 0.9 * np.count_nonzero(catalog.listed)
 
     @property
     def idle(self) -> bool:
@@ -49,7 +51,9 @@ class SharedTerms:
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
         everything = Gate.open(self.width, Rows.empty(batch.size))
         profiles = top_products(batch.widened or batch.anchors, self.vectors, everything, PROFILE_TERMS)
-        return top_products(profiles, self.holders, gate, k, k_new)
+        # Under a filter, none of a term's best items may be left.
+        holders = self.best_holders if np.count_nonzero(gate.allowed) >= self.nearly_all else self.holders
+        return top_products(profiles, holders, gate, k, k_new)
 
     def measure(self, batch: Batch, candidates: Rows) -> Array:
         pooled = self._pooled(batch.anchors, candidates)
@@ -57,7 +61,7 @@ class SharedTerms:
         return pooled
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
-        anchors = closest_anchors(batch.anchors, items, self._pooled(batch.anchors, items))
+        anchors = closest_anchors(batch.anchors, items, self._pooled(batch.anchors, items), self.worth_saying)
         shared = _rarest_shared(anchors, items.columns, *self.vectors)
         spelled, terms = self.terms.spelled, np.where(shared >= 0, self.terms.common[shared], -1)
         return self._worded(anchors, [spelled[term] if term >= 0 else None for term in terms.tolist()])
@@ -99,6 +103,7 @@ class Words(SharedTerms):
     name: ClassVar[str] = "words"
     weight: ClassVar[float] = 0.5
     places: ClassVar[tuple[int, int]] = (15, 25)
+    worth_saying: ClassVar[float] = 0.1
 
     def _worded(self, anchors: Array, terms: list[str | None]) -> Sequence[str | None]:
         cited = citing(self.catalog, anchors, "because you {} {}")

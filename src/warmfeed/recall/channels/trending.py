@@ -45,9 +45,7 @@ class Trending:
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
         reasons = standing(self.activity, self.new, items.columns).tolist()
         unknown = (batch.length == 0)[items.owners].tolist()
-        return [
-            f"{why} (fallback: no history yet)" if bare else why for why, bare in zip(reasons, unknown, strict=True)
-        ]
+        return [f"{why} (fallback: no likes yet)" if bare else why for why, bare in zip(reasons, unknown, strict=True)]
 
 
 class Fresh:

@@ -48,7 +48,7 @@ class Space:
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
         pooled = likeness.by_vectors(batch.anchors, items, self.vectors)
-        anchors = np.where(pooled[likeness.CLOSEST] >= CLOSE, closest_anchors(batch.anchors, items, pooled), -1)
+        anchors = closest_anchors(batch.anchors, items, pooled, CLOSE)
         return citing(self.catalog, anchors, self.wording)
 
 

@@ -203,7 +203,6 @@ def test_twenty_rounds_of_add_expire_and_rebuild_keep_three_snapshots_and_one_mo
     assert (models_in_memory, snapshots) == (1, [19, 20, 21])
 
 
-@pytest.mark.xfail(strict=True, reason="a build still reads, encodes and keeps every item that has expired")
 def test_twenty_rounds_of_add_expire_and_rebuild_leave_the_model_no_larger_than_ten_did(twenty_rounds):
     rounds, _, _ = twenty_rounds
     assert rounds[-1]["known"] <= rounds[9]["known"]

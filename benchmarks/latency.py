@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import polars as pl
 from tasks import LIST_LENGTH, Task
 
 USERS = 300
@@ -15,7 +16,8 @@ USERS = 300
 
 def time_users(task: Task, recommend: Callable[[str], object]) -> dict[str, float]:
     """Median times over users with a history. Each is asked for once, so that no cache of lists can answer."""
-    known = task.read("requests").join(task.liked, on="user_id", how="semi")["user_id"].unique().sort()
+    histories = task.liked.filter(pl.len().over("user_id") > 1)  # SASRec refuses a user with one event
+    known = task.read("requests").join(histories, on="user_id", how="semi")["user_id"].unique().sort()
     # Even steps rather than a random draw, so that both environments time the same users.
     first, *users = known.gather_every(max(1, len(known) // USERS)).head(USERS + 1)
     recommend(first)  # loads models and compiles

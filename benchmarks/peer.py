@@ -73,7 +73,9 @@ def _one_list(model: ModelBase, dataset: Dataset, user_id: str) -> pd.DataFrame:
 
 def _model_lists(task: Task, model: ModelBase, dataset: Dataset) -> pl.DataFrame:
     items = task.read("items").join(task.liked, on="item_id", how="semi")
-    requests = task.read("requests").join(task.liked, on="user_id", how="semi")
+    # SASRec refuses a user with one event, so that user's list is filled from trending.
+    known = task.liked.filter(pl.len().over("user_id") > 1) if hasattr(model, "data_preparator") else task.liked
+    requests = task.read("requests").join(known, on="user_id", how="semi")
     lists = []
     for (domain,), asked in requests.group_by("domain"):
         allowed = items.filter(domain=domain)["item_id"].to_numpy()

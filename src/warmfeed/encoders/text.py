@@ -64,6 +64,11 @@ class TextEncoder:
             vectors[where] = found
         return vectors if len(contents) == len(order) else vectors[order]
 
+    def load(self) -> None:
+        """Load the model now, so that no later text waits for it."""
+        with self._explained():
+            self._load()
+
     def prune(self, keep: Iterable[str]) -> int:
         """Drop every cached vector but this model's vectors of `keep`, and say how many went."""
         if self._cache_folder is None or not self._cache_folder.is_dir():

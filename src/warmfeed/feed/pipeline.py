@@ -115,7 +115,7 @@ class Pipeline:
         sources = self.sources.only(self.sources.channels.keys() - {"trending", "fresh", "interests"})
         if not sources.channels:
             return Rows.empty(len(items))
-        candidates = sources.gather(Batch.around(items), gate._replace(new=np.zeros_like(gate.new)), 3 * n)
+        candidates = sources.gather(Batch.around(items), gate._replace(new=np.zeros_like(gate.new)), 3 * n, whole=True)
         return candidates.items.weighted(fuse(candidates)).best(n)[0]
 
     def trending(self, gate: Gate, n: int) -> Rows:

@@ -5,6 +5,7 @@ SciPy's matrices cost tens of microseconds to construct, which a single request 
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -19,6 +20,7 @@ Array: TypeAlias = NDArray[Any]
 
 # Compiled once and kept on disk; free of the interpreter lock, so that batches can run on threads.
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+_threads = threading.local()
 
 
 class Rows(NamedTuple):
@@ -147,6 +149,17 @@ class Gate(NamedTuple):
         return cls(np.ones(width, bool), barred, np.zeros(width, bool))
 
 
+def scratch(width: int) -> tuple[Array, Array, Array]:
+    """This thread's zeros [width] of float32, int32 and bool, which a kernel must leave as it found them.
+
+    A request touches few of them, and clearing new ones for each of its kernels would cost more than its work.
+    """
+    held = getattr(_threads, "scratch", None)
+    if held is None or len(held[0]) < width:
+        held = _threads.scratch = tuple(np.zeros(2 * width, kind) for kind in (np.float32, np.int32, np.bool_))
+    return held
+
+
 def spans(starts: Array, sizes: Array) -> Array:
     """The ranges [start, start + size), end to end."""
     return np.arange(sizes.sum()) + (starts - (sizes.cumsum() - sizes)).repeat(sizes)
@@ -154,8 +167,9 @@ def spans(starts: Array, sizes: Array) -> Array:
 
 def top_products(left: Rows, right: Rows, gate: Gate, k: int, k_new: int = 0) -> Rows:
     """For each row of `left @ right`, its best `k` positive entries, then the best `k_new` new ones after those."""
+    (sums, _, met), barred = scratch(len(gate.allowed)), gate.barred
     return Rows(
-        *_top_products(*left, *right, gate.allowed, gate.barred.bounds, gate.barred.columns, gate.new, k, k_new)
+        *_top_products(*left, *right, gate.allowed, barred.bounds, barred.columns, gate.new, k, k_new, sums, met)
     )
 
 
@@ -189,13 +203,13 @@ def keep_best(scores: Array, among: Array, wanted: Array, columns: Array, values
 def _top_products(
     left_bounds: Array, left_columns: Array, left_values: Array,
     right_bounds: Array, right_columns: Array, right_values: Array,
-    allowed: Array, barred_bounds: Array, barred: Array, new: Array, k: int, k_new: int,
+    allowed: Array, barred_bounds: Array, barred: Array, new: Array, k: int, k_new: int, sums: Array, met: Array,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     height, width = len(left_bounds) - 1, len(allowed)
     bounds = np.zeros(height + 1, np.int64)
     columns = np.empty(height * min(k + k_new, width), np.int32)
     values = np.empty(len(columns), np.float32)
-    sums, touched, met = np.zeros(width, np.float32), np.empty(width, np.int32), np.zeros(width, np.bool_)
+    touched = np.empty(width, np.int32)
     for row in range(height):
         count = 0
         for entry in range(left_bounds[row], left_bounds[row + 1]):

@@ -14,17 +14,21 @@ STEP = 8  # dimensions taken together
 
 
 class Scan(NamedTuple):
-    vectors: Array  # float32 [items, dimensions]
-    blocks: Array  # int8 [items / LANES, dimensions, LANES], both padded with zeros
+    steps: Array  # int8 [items, dimensions]
     scales: Array  # float32 [dimensions]
+    searched: Array  # int32, the items that a search looks at
+    blocks: Array  # their steps [searched / LANES, dimensions, LANES], both padded with zeros
 
     @classmethod
     def of(cls, vectors: Array) -> Scan:
-        items, dimensions = vectors.shape
         scales = np.maximum(np.abs(vectors).max(axis=0, initial=0), np.float32(1e-9)) / 127
-        steps = np.pad(np.rint(vectors / scales).astype(np.int8), ((0, -items % LANES), (0, -dimensions % STEP)))
+        steps = np.rint(vectors / scales).astype(np.int8)
+        return cls(steps, scales, steps, steps).among(np.arange(len(vectors)))
+
+    def among(self, items: Array) -> Scan:
+        steps = np.pad(self.steps[items], ((0, -len(items) % LANES), (0, -len(self.scales) % STEP)))
         blocks = steps.reshape(len(steps) // LANES, LANES, steps.shape[1]).transpose(0, 2, 1)
-        return cls(vectors, np.ascontiguousarray(blocks), scales)
+        return self._replace(searched=items.astype(np.int32), blocks=np.ascontiguousarray(blocks))
 
     def nearest(self, anchors: Rows, gate: Gate, k: int, k_new: int) -> Rows:
         """As `top_products`, by the product of each item with the weighted sum of a row's anchors."""
@@ -33,7 +37,7 @@ class Scan(NamedTuple):
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _score(blocks: Array, profile: Array, scores: Array) -> None:
+def _score(blocks: Array, profile: Array, searched: Array, scores: Array) -> None:
     sums = np.empty(LANES, np.float32)
     for block in range(len(blocks)):
         sums[:] = 0
@@ -44,21 +48,21 @@ def _score(blocks: Array, profile: Array, scores: Array) -> None:
                 for dimension in range(STEP):
                     total += weights[dimension] * np.float32(steps[dimension, lane])
                 sums[lane] = total
-        for lane in range(LANES):
-            scores[block * LANES + lane] = sums[lane]
+        for lane, item in enumerate(searched[block * LANES : (block + 1) * LANES]):
+            scores[item] = sums[lane]
 
 
 @numba.njit(cache=True, nogil=True)
 def _nearest(
-    vectors: Array, blocks: Array, scales: Array, anchor_bounds: Array, anchors: Array, weights: Array,
+    steps: Array, scales: Array, searched: Array, blocks: Array, anchor_bounds: Array, anchors: Array, weights: Array,
     allowed: Array, barred_bounds: Array, barred: Array, new: Array, k: int, k_new: int,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
-    height, width = len(anchor_bounds) - 1, len(vectors)
+    height, width = len(anchor_bounds) - 1, len(steps)
     bounds = np.zeros(height + 1, np.int64)
     columns = np.empty(height * min(k + k_new, width), np.int32)
     values = np.empty(len(columns), np.float32)
-    every, fresh = np.arange(width, dtype=np.int32), np.flatnonzero(new).astype(np.int32)
-    profile, scores = np.empty(blocks.shape[1], np.float32), np.empty(len(blocks) * LANES, np.float32)
+    fresh = searched[new[searched]]
+    profile, scores = np.empty(blocks.shape[1], np.float32), np.empty(width, np.float32)
     for row in range(height):
         bounds[row + 1] = bounds[row]
         if anchor_bounds[row] == anchor_bounds[row + 1]:
@@ -66,10 +70,10 @@ def _nearest(
         profile[:] = 0
         for entry in range(anchor_bounds[row], anchor_bounds[row + 1]):
             for dimension in range(len(scales)):
-                profile[dimension] += weights[entry] * vectors[anchors[entry], dimension] * scales[dimension]
-        _score(blocks, profile, scores)
+                profile[dimension] += weights[entry] * steps[anchors[entry], dimension] * scales[dimension] ** 2
+        _score(blocks, profile, searched, scores)
         for entry in range(barred_bounds[row], barred_bounds[row + 1]):
             scores[barred[entry]] = 0
-        end = keep_best(scores, every, allowed, columns, values, bounds[row], k)
+        end = keep_best(scores, searched, allowed, columns, values, bounds[row], k)
         bounds[row + 1] = keep_best(scores, fresh, allowed, columns, values, end, k_new)
     return bounds, columns[: bounds[height]], values[: bounds[height]]

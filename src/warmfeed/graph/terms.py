@@ -73,7 +73,7 @@ class Terms:
         shared = self.vectors.where(self.holders.sizes[self.vectors.columns] > 1)
         return shared._replace(columns=self.common.searchsorted(shared.columns).astype(np.int32))
 
-    def having(self, name: str) -> Array:
-        """The items that have a term."""
-        number = self.numbers.get(name)
+    def having(self, name: str, seldom: bool = False) -> Array:
+        """The items that have a term. If this is `seldom` asked, a search is cheaper than an index of all names."""
+        number = self.names.index_of(name) if seldom else self.numbers.get(name)
         return np.empty(0, np.int32) if number is None else self.holders.row(number)

@@ -13,8 +13,6 @@ from warmfeed.ranking.fusion import fuse, led_by
 from warmfeed.recall.sources import Candidates
 
 HISTORIES = {"none": 0, "1-3": 1, "4-19": 4, "20+": 20}  # bands of history length, by their shortest
-# In log odds. A holdout flatters new items: it holds those that somebody took up, and misses some that nobody did.
-UNTRIED = 0.3
 BLENDER, FUSION = "blender", "fusion"
 
 
@@ -44,8 +42,7 @@ class Blender:
             mine = np.array([name == leader for name in leaders]).repeat(candidates.items.sizes)
             some = candidates if mine.all() else candidates.where(mine)
             if leader == BLENDER and self.relevance is not None:
-                doubt = UNTRIED * features.sources.new[some.items.columns]
-                scores[mine] = _chance(self.relevance.predict(features.of(some, self.channels)) - doubt)
+                scores[mine] = _chance(self.relevance.predict(features.of(some, self.channels)))
             else:
                 scores[mine] = led_by(some, leader) if leader in some.ranks else fuse(some)
         return scores

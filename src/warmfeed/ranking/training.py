@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 REQUESTS = {"quick": 15_000, "standard": 30_000, "thorough": 60_000}
-REQUESTS_PER_TREE = 100
+REQUESTS_PER_TREE = 70
 LEAST_REQUESTS, LEAST_CHECKS = 200, 30
 LEAST_SHOWINGS = 200  # liked, and as many not
 LEAST_GAIN = 0.01  # the share of the trees' gain under which a channel has to show that it helps

@@ -3,23 +3,27 @@
 import numba
 import numpy as np
 
-from warmfeed.graph.rows import Array, Rows, kernel
+from warmfeed.graph.rows import Array, Rows, kernel, scratch
+from warmfeed.graph.scan import Scan
 
-# The rows of every result [POOLS + 1, candidates]. The last is the anchor most like the candidate, by its place.
+# The rows of every result [ROWS, candidates]. After the pools come the weighted likeness to the borrowed items, and the
+# anchor most like the candidate, by its place.
 POOLS = ("recent", "overall", "last", "closest")
-RECENT, OVERALL, LAST, CLOSEST, ANCHOR = range(5)
+RECENT, OVERALL, LAST, CLOSEST, BORROWED, ANCHOR, ROWS = range(7)
 
 
 def by_links(anchors: Rows, candidates: Rows, links: Rows) -> Array:
-    return _by_links(*anchors, candidates.bounds, candidates.columns, *links)
+    return _by_links(*anchors, candidates.bounds, candidates.columns, *links, scratch(links.height)[1])
 
 
-def by_terms(anchors: Rows, candidates: Rows, vectors: Rows, width: int) -> Array:
-    return _by_terms(*anchors, candidates.bounds, candidates.columns, *vectors, width)
+def by_terms(anchors: Rows, candidates: Rows, vectors: Rows, width: int, borrowed: Rows | None = None) -> Array:
+    borrowed = borrowed or Rows.empty(anchors.height)
+    return _by_terms(*anchors, *borrowed, candidates.bounds, candidates.columns, *vectors, *scratch(width)[:2])
 
 
-def by_vectors(anchors: Rows, candidates: Rows, vectors: Array) -> Array:
-    return _by_vectors(*anchors, candidates.bounds, candidates.columns, vectors)
+def by_vectors(anchors: Rows, candidates: Rows, space: Scan, borrowed: Rows | None = None) -> Array:
+    borrowed = borrowed or Rows.empty(anchors.height)
+    return _by_vectors(*anchors, *borrowed, candidates.bounds, candidates.columns, space.steps, space.scales**2)
 
 
 @kernel
@@ -40,10 +44,10 @@ def _pool(likeness: Array, weights: Array, pooled: Array, start: int) -> None:
 @kernel
 def _by_links(
     anchor_bounds: Array, anchors: Array, weights: Array, bounds: Array, candidates: Array,
-    link_bounds: Array, linked: Array, strengths: Array,
+    link_bounds: Array, linked: Array, strengths: Array, slot: Array,
 ) -> Array:  # fmt: skip
-    pooled = np.zeros((ANCHOR + 1, len(candidates)), np.float32)
-    slot = np.zeros(len(link_bounds), np.int32)  # a candidate's place in its row, from 1
+    pooled = np.zeros((ROWS, len(candidates)), np.float32)
+    # A slot is a candidate's place in its row, from 1.
     for user in range(len(bounds) - 1):
         first, last = anchor_bounds[user], anchor_bounds[user + 1]
         mine = candidates[bounds[user] : bounds[user + 1]]
@@ -62,11 +66,12 @@ def _by_links(
 
 @kernel
 def _by_terms(
-    anchor_bounds: Array, anchors: Array, weights: Array, bounds: Array, candidates: Array,
-    term_bounds: Array, terms: Array, values: Array, width: int,
+    anchor_bounds: Array, anchors: Array, weights: Array, loan_bounds: Array, loans: Array, loan_weights: Array,
+    bounds: Array, candidates: Array,
+    term_bounds: Array, terms: Array, values: Array, lent: Array, head: Array,
 ) -> Array:  # fmt: skip
-    pooled = np.zeros((ANCHOR + 1, len(candidates)), np.float32)
-    head = np.zeros(width, np.int32)  # each term's anchors, as a linked list whose nodes count from 1
+    pooled = np.zeros((ROWS, len(candidates)), np.float32)
+    # A term's head starts the list of the anchors that have it, whose nodes count from 1.
     for user in range(len(bounds) - 1):
         first, last = anchor_bounds[user], anchor_bounds[user + 1]
         if first == last:
@@ -81,9 +86,13 @@ def _by_terms(
                 following[node], holder[node], held[node] = head[terms[entry]], place, values[entry]
                 head[terms[entry]] = node
                 node += 1
+        for loan in range(loan_bounds[user], loan_bounds[user + 1]):
+            for entry in range(term_bounds[loans[loan]], term_bounds[loans[loan] + 1]):
+                lent[terms[entry]] += loan_weights[loan] * values[entry]
         likeness = np.zeros((last - first, bounds[user + 1] - bounds[user]), np.float32)
         for place, item in enumerate(candidates[bounds[user] : bounds[user + 1]]):
             for entry in range(term_bounds[item], term_bounds[item + 1]):
+                pooled[BORROWED, bounds[user] + place] += lent[terms[entry]] * values[entry]
                 node = head[terms[entry]]
                 while node:
                     likeness[holder[node], place] += held[node] * values[entry]
@@ -92,22 +101,34 @@ def _by_terms(
         for anchor in anchors[first:last]:
             for entry in range(term_bounds[anchor], term_bounds[anchor + 1]):
                 head[terms[entry]] = 0
+        for item in loans[loan_bounds[user] : loan_bounds[user + 1]]:
+            for entry in range(term_bounds[item], term_bounds[item + 1]):
+                lent[terms[entry]] = 0
     return pooled
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)  # so that the sums may be reordered into vector instructions
 def _by_vectors(
-    anchor_bounds: Array, anchors: Array, weights: Array, bounds: Array, candidates: Array, vectors: Array
-) -> Array:
-    pooled = np.zeros((ANCHOR + 1, len(candidates)), np.float32)
+    anchor_bounds: Array, anchors: Array, weights: Array, loan_bounds: Array, loans: Array, loan_weights: Array,
+    bounds: Array, candidates: Array, steps: Array, squares: Array,
+) -> Array:  # fmt: skip
+    pooled = np.zeros((ROWS, len(candidates)), np.float32)
     for user in range(len(bounds) - 1):
         first, last = anchor_bounds[user], anchor_bounds[user + 1]
-        likeness = np.empty((last - first, bounds[user + 1] - bounds[user]), np.float32)
+        mine = np.zeros((last - first + 1, len(squares)), np.float32)  # the anchors, then all that is borrowed
+        for step, anchor in enumerate(anchors[first:last]):
+            for dimension in range(len(squares)):
+                mine[step, dimension] = steps[anchor, dimension] * squares[dimension]
+        for loan in range(loan_bounds[user], loan_bounds[user + 1]):
+            for dimension in range(len(squares)):
+                mine[-1, dimension] += loan_weights[loan] * steps[loans[loan], dimension] * squares[dimension]
+        likeness = np.empty((len(mine), bounds[user + 1] - bounds[user]), np.float32)
         for place, item in enumerate(candidates[bounds[user] : bounds[user + 1]]):
-            for step, anchor in enumerate(anchors[first:last]):
+            for step in range(len(mine)):
                 total = np.float32(0)
-                for dimension in range(vectors.shape[1]):
-                    total += vectors[item, dimension] * vectors[anchor, dimension]
+                for dimension in range(len(squares)):
+                    total += np.float32(steps[item, dimension]) * mine[step, dimension]
                 likeness[step, place] = total
-        _pool(likeness, weights[first:last], pooled, bounds[user])
+            pooled[BORROWED, bounds[user] + place] = likeness[-1, place]
+        _pool(likeness[:-1], weights[first:last], pooled, bounds[user])
     return pooled

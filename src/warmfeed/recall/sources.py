@@ -21,6 +21,9 @@ from warmfeed.recall.log import Histories
 
 PAGE = 20  # the list length for which channels' places are set; a longer list gets more in proportion
 BORROWED = 15
+# In a large catalogue, scanning vectors is most of a request. `factors` takes in the embeddings, so there these
+# channels look at new items alone.
+LARGE, COVERED = 10_000, ("embedding", "taste")
 
 
 @dataclass(frozen=True)
@@ -101,14 +104,21 @@ class Sources:
         with self.asking("neighbours") as lender:
             return batch.borrowing(lender.propose(batch, Gate(self._everything, batch.seen, self.new), BORROWED, 0))
 
-    def gather(self, batch: Batch, gate: Gate, n: int = PAGE, given: Rows | None = None) -> Candidates:
-        """Every channel's candidates for lists of `n`, after any that are `given` (distinct in each row)."""
+    def gather(
+        self, batch: Batch, gate: Gate, n: int = PAGE, given: Rows | None = None, whole: bool = False
+    ) -> Candidates:
+        """Every channel's candidates for lists of `n`, after any that are `given` (distinct in each row).
+
+        With `whole`, every channel searches the whole catalogue, however large.
+        """
         stretch = max(n / PAGE, 1) ** 0.8
         batch = self.widen(batch)
+        covered = COVERED if "factors" in self.channels and self.catalog.size > LARGE and not whole else ()
         proposed = {}
         for name in self.channels:
             with self.asking(name) as channel:
                 k, k_new = (round(places * stretch) for places in channel.places)
+                k, k_new = (0, k_new + k // 2) if name in covered else (k, k_new)
                 proposed[name] = channel.propose(batch, gate, max(k, n) if name == "trending" else k, k_new)
         items, ranks = merge([given or Rows.empty(batch.size), *proposed.values()], self.catalog.size)
         offered = np.isfinite(ranks[1:].min(axis=0))

@@ -37,7 +37,14 @@ def create_app(workspace: Workspace) -> FastAPI:
 
     workspace.create()
     # The built-in documentation pages are off: they load scripts from other hosts.
-    app = FastAPI(title="Warmfeed", version=version("warmfeed"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Warmfeed",
+        version=version("warmfeed"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.router.redirect_slashes = False
     for routes in (list_routes, data_routes, admin_routes, gorse):
         app.include_router(routes.router)

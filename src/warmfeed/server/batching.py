@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from warmfeed.data.errors import BusyError
@@ -26,14 +27,19 @@ class _Waiting(NamedTuple, Generic[Kind, Question, Answer]):
 class Batcher(Generic[Kind, Question, Answer]):
     """No request waits for a batch to fill. A batch is of one kind, and has no owner twice."""
 
-    def __init__(self, answer: Callable[[Kind, list[Question]], Sequence[Answer]]) -> None:
+    def __init__(self, answer: Callable[[Kind, list[Question]], Sequence[Answer]], inline: bool = False) -> None:
+        """`inline` answers on the event loop, which suits work that never waits on a network.
+
+        A thread of its own would trade the interpreter lock with the loop at every one of its many small steps.
+        """
         self._answer = answer
         self._waiting: deque[_Waiting[Kind, Question, Answer]] = deque()
-        self._thread = ThreadPoolExecutor(1, "feeds")
+        self._thread = None if inline else ThreadPoolExecutor(1, "feeds")
         self._running: asyncio.Task[None] | None = None
 
     def close(self) -> None:
-        self._thread.shutdown(wait=False)
+        if self._thread:
+            self._thread.shutdown(wait=False)
 
     async def ask(self, kind: Kind, owner: str | None, question: Question) -> Answer:
         if len(self._waiting) >= MOST_WAITING:
@@ -47,16 +53,16 @@ class Batcher(Generic[Kind, Question, Answer]):
     async def _drain(self) -> None:
         while self._waiting:
             batch = self._next_batch()
-            questions = [waiting.question for waiting in batch]
-            work = asyncio.get_running_loop().run_in_executor(self._thread, self._answer, batch[0].kind, questions)
-            await asyncio.wait([work])
-            for place, waiting in enumerate(batch):
-                if waiting.answer.cancelled():
-                    continue
-                if error := work.exception():
-                    waiting.answer.set_exception(error)
-                else:
-                    waiting.answer.set_result(work.result()[place])
+            work = partial(self._answer, batch[0].kind, [waiting.question for waiting in batch])
+            try:
+                answers = await asyncio.wrap_future(self._thread.submit(work)) if self._thread else work()
+                settlers = [partial(one.answer.set_result, answer) for one, answer in zip(batch, answers, strict=True)]
+            except Exception as error:
+                settlers = [partial(one.answer.set_exception, error) for one in batch]
+            for one, settle in zip(batch, settlers, strict=True):
+                if not one.answer.cancelled():
+                    settle()
+            await asyncio.sleep(0)  # for the answers to go out
 
     def _next_batch(self) -> list[_Waiting[Kind, Question, Answer]]:
         batch = [self._waiting.popleft()]

@@ -3,6 +3,7 @@
 The store itself is the queue: whatever lies past the view's marks is work to do, so none is lost in a restart.
 """
 
+import gc
 import logging
 import threading
 import time
@@ -10,7 +11,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from warmfeed.data.errors import ModelError
 from warmfeed.data.feedback import seconds
+from warmfeed.encoders.text import TextEncoder
 from warmfeed.feed.pipeline import Page
 from warmfeed.graph.rows import Array
 from warmfeed.recall.eligibility import Availability, Filters
@@ -20,7 +23,7 @@ from warmfeed.workspace.live import Live, View
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS, LONGEST_PAUSE = 0.2, 1.0
+POLL_SECONDS, LONGEST_PAUSE = 0.5, 1.0
 IDLE_FACTOR = 4  # it rests this many times as long as it worked, which leaves the cores to requests
 ERASE_IDLE_FACTOR = 20
 RELOAD_SECONDS = 15.0
@@ -32,6 +35,7 @@ class Follower:
         self._live, self._store = live, live.store
         self._lock = threading.Lock()
         self.has_caught_up = threading.Event()
+        self._encoder: TextEncoder | None = None
         self._refused: tuple[int | None, float] = None, 0.0
         self._event_seconds = self._erase_at = 0.0
         self._revised: tuple[View, int, Availability] | None = None
@@ -43,6 +47,7 @@ class Follower:
         try:
             with self._lock:
                 self._catch_up(erase=started >= self._erase_at)
+            self._load_encoder()
             self.has_caught_up.set()
             if self.view.model.marks.erasures != erasures:
                 self._erase_at = time.monotonic() + ERASE_IDLE_FACTOR * (time.monotonic() - started)
@@ -70,6 +75,14 @@ class Follower:
         availability = revised[2] if revised and revised[0] is view else view.availability
         return Lister(view, self._store, self._live.settings, availability.at(time.time()))
 
+    def _load_encoder(self) -> None:
+        if (encoder := self.view.encoder) is not None and encoder is not self._encoder:
+            self._encoder = encoder
+            try:
+                encoder.load()
+            except ModelError as error:
+                log.warning("%s", error)
+
     def _swap(self) -> None:
         number, (refused, until) = self._live.snapshots.current(), self._refused
         if number == self.view.snapshot or (number == refused and time.monotonic() < until):
@@ -79,6 +92,7 @@ class Follower:
         with self._lock:
             self.view, self._refused = self._live.caught_up(view), (None, 0.0)
         metrics.SNAPSHOT.set(number or 0)
+        gc.collect()  # collections are rare in a server, and the old snapshot may be part of a cycle
         log.info("Serving snapshot %s", number)
 
     def _catch_up(self, erase: bool) -> None:
@@ -113,6 +127,4 @@ class Follower:
         with suppress(Exception):  # a fault is for a request to meet, which knows how to fall back
             batch = lister.batch(askers)
             lister.pipeline.feed(batch, lister.gate(askers, Filters(), batch.seen), Page())
-        for terms in lister.catalog.terms.values():
-            _ = terms.numbers
         return view

@@ -1,44 +1,68 @@
 """The routes that give lists."""
 
 from asyncio import to_thread
-from typing import Annotated, Any
+from typing import Any, Self
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import can_be_id
 from warmfeed.recall.eligibility import Filters
+from warmfeed.recall.sources import PAGE
 from warmfeed.server.service import Answer, Service
-from warmfeed.server.wire import Json, Running, reply, takes
+from warmfeed.server.wire import Json, Running, reply, service_of, takes
 from warmfeed.workspace.lists import Asker
 
 router = APIRouter(prefix="/v1", tags=["lists"])
+
+_REPEATED = ("exclude", "recent")
 
 
 class ListQuery(BaseModel):
     # A mistyped filter would otherwise give an unfiltered list.
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
-    n: int = Field(20, ge=1, description="Items on the page, up to `max_n` in the settings.")
+    n: int = Field(PAGE, ge=1, description="Items on the page, up to `max_n` in the settings.")
     cursor: str = Field("", description="From the page before. Send the other parameters again with it.")
     domain: str = ""
     language: str = ""
     category: str = Field("", description="A parent takes in its children.")
     tag: str = ""
-    exclude: list[str] = Field([], description="Items to leave out: repeated, or joined by commas.")
+    exclude: list[str] = Field(default_factory=list, description="Items to leave out: repeated, or joined by commas.")
 
-    def filters(self, request: Request) -> Filters:
-        names = [name for name, _ in request.query_params.multi_items() if name not in ("exclude", "recent")]
-        if len(set(names)) < len(names):
-            raise InputError(f"{max(names, key=names.count)} is given more than once, and takes one value.")
-        service: Service = request.app.state.service
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        """FastAPI's own reading of a model would take longer than the rest of its work on a request."""
+        given: dict[str, Any] = {}
+        for name, value in request.query_params.multi_items():
+            if name in _REPEATED:
+                given.setdefault(name, []).append(value)
+            elif name in given:
+                raise InputError(f"{name:.100} is given more than once, and takes one value.")
+            else:
+                given[name] = value
+        return cls.model_validate({"n": min(PAGE, service_of(request).settings.max_n)} | given)
+
+    @classmethod
+    def described(cls) -> dict[str, Any]:
+        """For a route's `openapi_extra`."""
+        schema = cls.model_json_schema()
+        parameters = [
+            {"name": name, "in": "query", "required": name in schema.get("required", ()), "schema": field}
+            for name, field in schema["properties"].items()
+        ]
+        return {"parameters": parameters}
+
+    def filters(self, service: Service) -> Filters:
         return Filters.of(self.domain, self.language, self.category, self.tag, _ids(service, self.exclude))
 
 
 class FeedQuery(ListQuery):
     user_id: str = Field("", description="Leave it out for an anonymous session.")
-    recent: list[str] = Field([], description="Items just liked, the newest first: repeated, or joined by commas.")
+    recent: list[str] = Field(
+        default_factory=list, description="Items just liked, the newest first: repeated, or joined by commas."
+    )
 
 
 class SimilarQuery(ListQuery):
@@ -76,26 +100,28 @@ class Ranking(ItemList):
     omitted: list[str] = Field(description="Candidates that are unknown or may not be served.")
 
 
-@router.get("/feed", response_model=Feed)
-async def feed(request: Request, query: Annotated[FeedQuery, Query()]) -> Response:
+@router.get("/feed", response_model=Feed, openapi_extra=FeedQuery.described())
+async def feed(request: Request) -> Response:
     """A page of a user's feed."""
-    service: Service = request.app.state.service  # a dependency would cost a tenth of the request
+    service, query = service_of(request), FeedQuery.of(request)
     asker = Asker(_user(query.user_id), _ids(service, query.recent))
-    answer = await service.feed(asker, query.filters(request), query.n, query.cursor)
+    answer = await service.feed(asker, query.filters(service), query.n, query.cursor)
     labels = {"experiment": answer.page.experiment, "arm": answer.page.arm, "own_feed": answer.own_feed}
     return _reply(answer, fallback=answer.listed.fallback, **labels)
 
 
-@router.get("/similar", response_model=ItemList)
-async def similar(service: Running, request: Request, query: Annotated[SimilarQuery, Query()]) -> Response:
+@router.get("/similar", response_model=ItemList, openapi_extra=SimilarQuery.described())
+async def similar(request: Request) -> Response:
     """Items like one item."""
-    return _reply(await service.similar(query.item_id, query.filters(request), query.n, query.cursor))
+    service, query = service_of(request), SimilarQuery.of(request)
+    return _reply(await service.similar(query.item_id, query.filters(service), query.n, query.cursor))
 
 
-@router.get("/trending", response_model=ItemList)
-async def trending(service: Running, request: Request, query: Annotated[ListQuery, Query()]) -> Response:
+@router.get("/trending", response_model=ItemList, openapi_extra=ListQuery.described())
+async def trending(request: Request) -> Response:
     """What is popular now."""
-    return _reply(await service.trending(query.filters(request), query.n, query.cursor))
+    service, query = service_of(request), ListQuery.of(request)
+    return _reply(await service.trending(query.filters(service), query.n, query.cursor))
 
 
 @router.post("/rank", response_model=Ranking, openapi_extra=takes(Candidates.model_json_schema()))

@@ -11,7 +11,7 @@ from itertools import chain
 from warmfeed.data.errors import BusyError, InputError
 from warmfeed.store.served import Page, PageKind, Served
 
-FLUSH_SECONDS = 0.05
+FLUSH_SECONDS = 0.1
 MOST_PENDING = 100_000  # while the store cannot be written, older pages than these are dropped
 PATIENCE_SECONDS = 2.0  # for a page that another worker has yet to write
 LATE_SECONDS, CLOCK_SECONDS = 30.0, 5.0  # after which such a page is given up; how far servers' clocks may differ

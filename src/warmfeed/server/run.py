@@ -70,6 +70,7 @@ def serve(path: Path, host: str = "127.0.0.1", port: int = 8000, workers: int = 
             log_config=_LOGGING,
             access_log=False,
             server_header=False,
+            proxy_headers=False,
             timeout_keep_alive=75,  # longer than a load balancer's, which would otherwise meet closed connections
             timeout_graceful_shutdown=GRACE_SECONDS,
             timeout_worker_healthcheck=60,
@@ -101,4 +102,5 @@ def worker() -> "FastAPI":
     threadpool_limits(1, "blas")  # a request's products are too small to share out
     sys.setswitchinterval(0.001)  # the longest that background work can keep a request waiting, at each turn
     gc.freeze()  # a full collection would otherwise walk every imported module, and stall requests
+    gc.set_threshold(20_000)
     return app

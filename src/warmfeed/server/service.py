@@ -64,7 +64,7 @@ class Service:
         self._arms = {name: as_in_arm(self._page, arm) for name, arm in experiment.arms.items()} if experiment else {}
         self.follower = Follower(workspace.live)
         self._pages = PageLog(self.store.served, self.settings.keep_served_days)
-        self._feeds = Batcher(Feeds(self.follower))
+        self._feeds = Batcher(Feeds(self.follower), inline=not workspace.settings.database_url)
         self._rebuilds = Rebuilds(workspace)
         steps = {"follow": self.follower.step, "log": self._pages.step, "prune": self._pages.prune}
         steps |= {"rebuild": self._rebuilds.step} if self.settings.rebuild_minutes else {}

@@ -11,15 +11,19 @@ from warmfeed.server.service import Service, TooManyError
 CONTAINERS_PER_ROW = 50
 
 
-async def _service(request: Request) -> Service:
+def service_of(request: Request) -> Service:
     return request.app.state.service
+
+
+async def _service(request: Request) -> Service:
+    return service_of(request)  # FastAPI would send a plain function to a thread
 
 
 async def _json(request: Request) -> Any:
     """Whatever the content type, since `curl -d` does not say JSON. Nesting past 200 levels is refused."""
     body = await request.body()
     # Parsing holds up every other request, and a flood of empty objects would swell to many times its size.
-    if body.count(b"{") + body.count(b"[") > CONTAINERS_PER_ROW * request.app.state.service.settings.max_batch + 1000:
+    if body.count(b"{") + body.count(b"[") > CONTAINERS_PER_ROW * service_of(request).settings.max_batch + 1000:
         raise TooManyError("The body holds far more objects and lists than the limit of rows in one request.")
     try:
         return from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)

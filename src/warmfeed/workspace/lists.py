@@ -19,7 +19,7 @@ from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
 from warmfeed.feed.pipeline import Lists, Page
 from warmfeed.graph.rows import Array, Gate, Rows
-from warmfeed.recall.batch import Batch
+from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.eligibility import Filters, eligible
 from warmfeed.recall.threads import cores, in_parallel
 from warmfeed.store.database import Store
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 EVENTS_PER_USER = 20_000  # the newest that a request reads
 CANDIDATES_AT_ONCE = 256 * 20  # users x list length
+DECLARATIONS = 5_000  # kept understood
 Result = TypeVar("Result")
 
 
@@ -73,8 +74,7 @@ class Lister:
         history = self.view.model.reading.log(Events.of_rows(events), users, self.catalog, self.settings.events)
         if any(asker.recent for asker in askers):
             history = history.followed_by(self.rows([asker.recent[::-1] for asker in askers]), time.time())
-        declared = declared_interests(self.store.users(list(rows)), self.view.encoder)
-        interests = {rows[user_id]: interests for user_id, interests in declared.items()}
+        interests = {rows[user_id]: declared for user_id, declared in self._declared(list(rows)).items()}
         return Batch.of(history.histories(len(askers), self.catalog.size), interests)
 
     def rows(self, ids: Sequence[Sequence[str]]) -> Rows:
@@ -145,6 +145,19 @@ class Lister:
             pl.Series("score", items.values.astype(np.float64)),
             *([] if reasons is None else [pl.Series("reason", reasons.tolist(), pl.String)]),
         ]
+
+    def _declared(self, user_ids: list[str]) -> dict[str, Interests]:
+        users, known = self.store.users(user_ids), self.view.declarations
+        if users.is_empty():
+            return {}
+        said = {row["user_id"]: (row["language"], *(row["interests"] or ())) for row in users.iter_rows(named=True)}
+        found = {user_id: interests for user_id, words in said.items() if (interests := known.get(words))}
+        if len(found) < len(said):
+            found = declared_interests(users, self.view.encoder)
+            if len(known) > DECLARATIONS:
+                known.clear()
+            known.update({said[user_id]: interests for user_id, interests in found.items()})
+        return found
 
     def _chances(self, users: pl.DataFrame, filters: Filters, some: slice) -> pl.DataFrame:
         askers, pairs = [Asker(user_id) for user_id in users["user_id"][some]], users[some].explode("item")

@@ -18,6 +18,7 @@ from warmfeed.data.settings import Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.graph.rows import Array
 from warmfeed.recall.activity import Activity
+from warmfeed.recall.batch import Interests
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.eligibility import Availability
 from warmfeed.recall.log import Histories, number_users
@@ -40,6 +41,7 @@ class View:
     built: tuple[Activity, int]  # the activity in the snapshot, and the mark of its events
     counted: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # sorted keys of the standings since
     early: pl.DataFrame | None = None  # events whose item has not arrived
+    declarations: dict[tuple[str, ...], Interests] = field(default_factory=dict)  # a cache, by language and interests
 
     @property
     def availability(self) -> Availability:

@@ -95,7 +95,9 @@ class DeclaredInterests:
             cosines = self.embeddings @ declared.vectors[index]
             strengths = np.where(cosines >= CLOSE, np.minimum(cosines, SPELLED_OUT), np.float32(0))
         if words:
-            strengths[reduce(np.intersect1d, (terms["words"].having(word) for word in words))] = SPELLED_OUT
+            strengths[reduce(np.intersect1d, (terms["words"].having(word, seldom=True) for word in words))] = (
+                SPELLED_OUT
+            )
         for label in terms["tags"].spelled:
             if label.endswith((f": {name}", f"/{name}")):
                 strengths[terms["tags"].having(label)] = LABELLED

@@ -35,7 +35,7 @@ class Links:
         return top_products(batch.anchors, self.links, gate, k, k_new)
 
     def measure(self, batch: Batch, candidates: Rows) -> Array:
-        return likeness.by_links(batch.anchors, candidates, self.links)[: likeness.ANCHOR]
+        return likeness.by_links(batch.anchors, candidates, self.links)[: likeness.BORROWED]
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
         anchors = closest_anchors(batch.anchors, items, likeness.by_links(batch.anchors, items, self.links))

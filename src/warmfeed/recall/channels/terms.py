@@ -34,7 +34,8 @@ class SharedTerms:
 
     def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
         self.catalog = catalog
-        self.terms = terms = catalog.terms[self.name]
+        terms = catalog.terms[self.name]
+        self.spelled: list[str] = terms.names.gather(terms.common).to_list()
         self.vectors, self.width = terms.shared, len(terms.common)
         # Among equal matches the livelier and the newer item comes first.
         lively = 1 + 0.05 * np.log1p(activity.trend * catalog.size) + 0.05 / (1 + activity.ages(catalog) / 86400)
@@ -42,6 +43,7 @@ class SharedTerms:
         holders = holders.weighted(holders.values * (lively * catalog.listed)[holders.columns])
         gate = Gate(np.ones(catalog.size, bool), Rows.empty(self.width), activity.new(catalog))
         self.holders, self.best_holders = holders, capped(holders, gate)
+        self.every_term = np.ones(self.width, bool)
         self.nearly_all = 0.9 * np.count_nonzero(catalog.listed)
 
     @property
@@ -49,28 +51,23 @@ class SharedTerms:
         return not len(self.vectors.columns)
 
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
-        everything = Gate.open(self.width, Rows.empty(batch.size))
+        everything = Gate(self.every_term, Rows.empty(batch.size), self.every_term)
         profiles = top_products(batch.widened or batch.anchors, self.vectors, everything, PROFILE_TERMS)
         # Under a filter, none of a term's best items may be left.
         holders = self.best_holders if np.count_nonzero(gate.allowed) >= self.nearly_all else self.holders
         return top_products(profiles, holders, gate, k, k_new)
 
     def measure(self, batch: Batch, candidates: Rows) -> Array:
-        pooled = self._pooled(batch.anchors, candidates)
-        pooled[-1] = 0 if batch.borrowed is None else self._pooled(batch.borrowed, candidates)[likeness.RECENT]
-        return pooled
+        return likeness.by_terms(batch.anchors, candidates, self.vectors, self.width, batch.borrowed)[: likeness.ANCHOR]
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
-        anchors = closest_anchors(batch.anchors, items, self._pooled(batch.anchors, items), self.worth_saying)
+        pooled = likeness.by_terms(batch.anchors, items, self.vectors, self.width)
+        anchors = closest_anchors(batch.anchors, items, pooled, self.worth_saying)
         shared = _rarest_shared(anchors, items.columns, *self.vectors)
-        spelled, terms = self.terms.spelled, np.where(shared >= 0, self.terms.common[shared], -1)
-        return self._worded(anchors, [spelled[term] if term >= 0 else None for term in terms.tolist()])
+        return self._worded(anchors, [self.spelled[term] if term >= 0 else None for term in shared.tolist()])
 
     def _worded(self, anchors: Array, terms: list[str | None]) -> Sequence[str | None]:
         return terms
-
-    def _pooled(self, anchors: Rows, candidates: Rows) -> Array:
-        return likeness.by_terms(anchors, candidates, self.vectors, self.width)
 
 
 class Tags(SharedTerms):

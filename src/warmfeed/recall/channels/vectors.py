@@ -41,13 +41,10 @@ class Space:
         return self.scan.nearest(batch.widened or batch.anchors, gate, k, k_new)
 
     def measure(self, batch: Batch, candidates: Rows) -> Array:
-        pooled = likeness.by_vectors(batch.anchors, candidates, self.vectors)
-        borrowed = batch.borrowed
-        pooled[-1] = 0 if borrowed is None else likeness.by_vectors(borrowed, candidates, self.vectors)[likeness.RECENT]
-        return pooled
+        return likeness.by_vectors(batch.anchors, candidates, self.scan, batch.borrowed)[: likeness.ANCHOR]
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
-        pooled = likeness.by_vectors(batch.anchors, items, self.vectors)
+        pooled = likeness.by_vectors(batch.anchors, items, self.scan)
         anchors = closest_anchors(batch.anchors, items, pooled, CLOSE)
         return citing(self.catalog, anchors, self.wording)
 
@@ -73,6 +70,10 @@ class Projected(Space):
         else:
             projected = vectors @ learned["axes"] - learned["centre"] @ learned["axes"]
             super().__init__(unit(projected * vectors.any(axis=1, keepdims=True)), catalog)
+        self.new_scan = self.scan.among(np.flatnonzero(activity.new(catalog)))
+
+    def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
+        return (self.scan if k else self.new_scan).nearest(batch.widened or batch.anchors, gate, k, k_new)
 
 
 class Embedding(Projected):

@@ -11,7 +11,7 @@ from warmfeed.data.errors import BusyError, WorkspaceError
 from warmfeed.store.snapshots import Snapshots
 
 # Two holdouts cover different hours, so their figures differ by more than chance even when nothing is wrong.
-LEAST_SHARE = 0.7
+LEAST_SHARE = 0.8
 
 
 @contextmanager
@@ -47,6 +47,6 @@ def _fault(model: Model, served: dict[str, Any]) -> str | None:
     if before and now and now["high"] < LEAST_SHARE * before["low"]:
         return f"an NDCG@10 of {now['ndcg@10']:.3f} on its holdout, against {before['ndcg@10']:.3f}"
     # Near the least that a blender needs, a build may fall short by chance. With a sure figure before, something broke.
-    if before and not now and before["low"] >= LEAST_SHARE**0.5 * before["ndcg@10"]:
+    if before and not now and before["low"] >= LEAST_SHARE * before["ndcg@10"]:
         return f"too little on its holdout to train a blender, against an NDCG@10 of {before['ndcg@10']:.3f}"
     return None

@@ -3,10 +3,10 @@
 The store itself is the queue: whatever lies past the view's marks is work to do, so none is lost in a restart.
 """
 
-import gc
 import logging
 import threading
 import time
+import weakref
 from contextlib import suppress
 
 import numpy as np
@@ -17,7 +17,7 @@ from warmfeed.encoders.text import TextEncoder
 from warmfeed.feed.pipeline import Page
 from warmfeed.graph.rows import Array
 from warmfeed.recall.eligibility import Availability, Filters
-from warmfeed.server import metrics
+from warmfeed.server import memory, metrics
 from warmfeed.workspace.lists import Asker, Lister
 from warmfeed.workspace.live import Live, View
 
@@ -44,6 +44,7 @@ class Follower:
 
     def step(self) -> float:
         started, erasures = time.monotonic(), self.view.model.marks.erasures
+        catalog = weakref.ref(self.view.model.pipeline.sources.catalog)
         try:
             with self._lock:
                 self._catch_up(erase=started >= self._erase_at)
@@ -53,6 +54,9 @@ class Follower:
                 self._erase_at = time.monotonic() + ERASE_IDLE_FACTOR * (time.monotonic() - started)
         finally:
             self._swap()
+        if catalog() is not self.view.model.pipeline.sources.catalog:
+            self._revised = None
+            memory.give_back()
         return min(max(POLL_SECONDS, IDLE_FACTOR * (time.monotonic() - started)), LONGEST_PAUSE)
 
     def hurry(self) -> None:
@@ -92,7 +96,6 @@ class Follower:
         with self._lock:
             self.view, self._refused = self._live.caught_up(view), (None, 0.0)
         metrics.SNAPSHOT.set(number or 0)
-        gc.collect()  # collections are rare in a server, and the old snapshot may be part of a cycle
         log.info("Serving snapshot %s", number)
 
     def _catch_up(self, erase: bool) -> None:

@@ -17,6 +17,7 @@ import uvicorn
 from warmfeed.data.errors import InputError
 from warmfeed.feed.experiments import as_in_arm
 from warmfeed.feed.pipeline import Page
+from warmfeed.server import memory
 from warmfeed.server.keys import Keys
 from warmfeed.workspace.verbs import Workspace
 
@@ -53,8 +54,10 @@ _LOGGING = {
 def serve(path: Path, host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
     """Until SIGINT or SIGTERM, on which it finishes the requests in hand."""
     logging.config.dictConfig(_LOGGING)
+    memory.configure()
     with Workspace(path) as workspace:
         _check(workspace, host, port)
+    memory.give_back()
     with ExitStack() as stack:
         os.environ[_WORKSPACE] = str(workspace.path)
         if workers > 1:
@@ -98,6 +101,7 @@ def worker() -> "FastAPI":
 
     from warmfeed.server.app import create_app
 
+    memory.configure()
     app = create_app(Workspace(os.environ[_WORKSPACE], WAIT_SECONDS))
     threadpool_limits(1, "blas")  # a request's products are too small to share out
     sys.setswitchinterval(0.001)  # the longest that background work can keep a request waiting, at each turn

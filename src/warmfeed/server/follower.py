@@ -75,8 +75,8 @@ class Follower:
 
     def last_known(self) -> Lister:
         """Without asking the store."""
-        view, revised = self.view, self._revised
-        availability = revised[2] if revised and revised[0] is view else view.availability
+        view = self.view
+        _, availability = self._known(view)
         return Lister(view, self._store, self._live.settings, availability.at(time.time()))
 
     def _load_encoder(self) -> None:
@@ -107,13 +107,16 @@ class Follower:
             self._event_seconds = time.time() - started if same else self._event_seconds
         metrics.FRESH_AT.set(started)
 
+    def _known(self, view: View) -> tuple[int, Availability]:
+        """The newest availability that has been read for a view, and its mark."""
+        revised = self._revised
+        return revised[1:] if revised and revised[0] is view else (view.model.marks.items, view.availability)
+
     def _availability(self, view: View) -> Availability:
-        mark, revised = self._store.marks().items, self._revised
+        mark = self._store.marks().items
         if mark == view.model.marks.items:
             return view.availability
-        known, availability = (
-            revised[1:] if revised and revised[0] is view else (view.model.marks.items, view.availability)
-        )
+        known, availability = self._known(view)
         if known < mark:
             changed = self._store.items(known, ("item_id", "hidden", "published_at", "expires_at"))
             items: Array = view.model.pipeline.sources.catalog.find(changed["item_id"])

@@ -1,6 +1,7 @@
 """Gorse's items, users and feedback, to and from our rows."""
 
 import json
+from abc import abstractmethod
 from collections.abc import Iterable
 from datetime import datetime
 from functools import cache, lru_cache
@@ -89,9 +90,9 @@ class Record(BaseModel):
         """For a route's `openapi_extra`."""
         return takes({"type": "array", "items": cls.model_json_schema()} if many else cls.model_json_schema())
 
+    @abstractmethod
     def columns(self) -> dict[str, Row]:
         """The columns that each field sets."""
-        raise NotImplementedError
 
     def row(self, patch: bool = False) -> Row:
         """A patch leaves alone what it does not name."""

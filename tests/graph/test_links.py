@@ -6,9 +6,9 @@ import pytest
 from scipy.sparse import csr_array
 
 from warmfeed.graph import cooccurrence
-from warmfeed.graph.rows import Rows
 from warmfeed.graph.swing import A1, A2, B, swing
 from warmfeed.graph.terms import Terms
+from warmfeed.numerics.rows import Rows
 
 
 def swing_by_formula(liked):

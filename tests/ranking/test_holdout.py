@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from warmfeed.graph.rows import Rows
+from warmfeed.numerics.rows import Rows
 from warmfeed.ranking.features import Features, feature_names
 from warmfeed.ranking.holdout import Evidence, Holdout, answer_ranks
 from warmfeed.recall.catalog import Catalog

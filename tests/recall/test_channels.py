@@ -11,7 +11,7 @@ from tests.worlds import TOPICS, planted_folder, topic
 from warmfeed import Workspace
 from warmfeed.build.model import Model
 from warmfeed.build.steps import read_store
-from warmfeed.graph.rows import Gate, Rows
+from warmfeed.numerics.rows import Gate, Rows
 from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories

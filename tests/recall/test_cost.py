@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 
-from warmfeed.graph.rows import Gate, Rows
+from warmfeed.numerics.rows import Gate, Rows
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Histories

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from warmfeed.feed.pipeline import Pipeline
-from warmfeed.graph.rows import Array, Rows
+from warmfeed.numerics.forest import Forest
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.ranking.blender import Blender
-from warmfeed.ranking.forest import Forest
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import COLUMNS, Catalog
 from warmfeed.recall.log import Histories, Reading

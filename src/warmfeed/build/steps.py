@@ -17,11 +17,11 @@ from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Effort, Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.feed.pipeline import Pipeline
+from warmfeed.numerics.threads import cores
 from warmfeed.ranking.holdout import Evidence
 from warmfeed.ranking.training import train
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Reading, number_users
-from warmfeed.recall.threads import cores
 from warmfeed.signals.understand import item_texts
 from warmfeed.store.database import Marks, Store
 

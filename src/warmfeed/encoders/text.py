@@ -1,6 +1,5 @@
 """The text encoder: a sentence-transformers model on ONNX Runtime in int8, behind a cache."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import numpy as np
 from warmfeed.data.errors import ModelError
 from warmfeed.encoders.convert import FORMAT, converted
 from warmfeed.encoders.sources import Source, UnusableModelError, open_source
+from warmfeed.numerics.threads import cores
 from warmfeed.store.cache import VectorCache
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class TextEncoder:
             step = missing[start : start + _TEXTS_PER_STEP]
             batch = [contents[row] for row in step]
             with self._explained():
-                vectors = self._load().encode([content.decode() for content in batch], self._threads or _cores())
+                vectors = self._load().encode([content.decode() for content in batch], cores(self._threads))
                 if not np.isfinite(vectors).all():
                     raise UnusableModelError("it gave vectors that are not finite")
             if cache:
@@ -133,7 +133,3 @@ class TextEncoder:
 def _content(text: str) -> bytes:
     # A lone surrogate, which JSON can carry, is no character and would stop the tokenizer.
     return text.encode(errors="replace")
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

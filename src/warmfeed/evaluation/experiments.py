@@ -5,8 +5,8 @@ import polars as pl
 
 from warmfeed.data.feedback import Events, rating_scale, weigh
 from warmfeed.data.settings import EventSettings
-from warmfeed.graph.rows import Array
 from warmfeed.metrics.measures import rate_interval
+from warmfeed.numerics.rows import Array
 from warmfeed.ranking.holdout import SPARSE
 
 _COUNTS = ("served", "seen", "clicks", "all_clicks")

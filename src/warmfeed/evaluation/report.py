@@ -13,14 +13,14 @@ import polars as pl
 from warmfeed.data.errors import WorkspaceError
 from warmfeed.data.settings import Effort, FeedSettings
 from warmfeed.feed.pipeline import Page, Pipeline
-from warmfeed.graph.rows import Array, Rows
 from warmfeed.metrics.measures import MEASURES, interval, list_measures
+from warmfeed.numerics.rows import Array, Rows
+from warmfeed.numerics.threads import in_parallel
 from warmfeed.ranking.blender import HISTORIES, history_bands
 from warmfeed.ranking.holdout import Evidence, Holdout, Replay, answer_ranks
 from warmfeed.ranking.training import train
 from warmfeed.recall.channels.trending import first_open
 from warmfeed.recall.sources import PAGE, merge
-from warmfeed.recall.threads import in_parallel
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from warmfeed.feed.resemblance import Content
-from warmfeed.graph.rows import Array, Rows
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.sources import Sources
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warmfeed.graph.rows import Array
+from warmfeed.numerics.rows import Array
 from warmfeed.ranking.fusion import votes
 from warmfeed.recall.sources import Candidates, Sources
 

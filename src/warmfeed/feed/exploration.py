@@ -3,7 +3,7 @@
 import numpy as np
 
 from warmfeed.feed.resemblance import Content
-from warmfeed.graph.rows import Array, Rows, kernel
+from warmfeed.numerics.rows import Array, Rows, kernel
 from warmfeed.ranking.fusion import fuse
 from warmfeed.recall.sources import Candidates
 

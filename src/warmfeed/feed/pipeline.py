@@ -16,7 +16,7 @@ from warmfeed.feed.explanations import INDIRECT, explain
 from warmfeed.feed.exploration import explored, prospects
 from warmfeed.feed.resemblance import Content
 from warmfeed.feed.rules import Rules
-from warmfeed.graph.rows import Array, Gate, Rows
+from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.ranking.blender import Blender
 from warmfeed.ranking.features import Features
 from warmfeed.ranking.fusion import fuse

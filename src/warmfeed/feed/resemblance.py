@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from warmfeed.graph.rows import Array, Rows
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.channels.vectors import Space
 from warmfeed.recall.sources import Sources
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warmfeed.data.settings import Rule
-from warmfeed.graph.rows import Array, Gate, Rows
+from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.sources import Candidates, Sources, merge

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Gate, Rows, top_products
+from warmfeed.numerics.rows import Array, Gate, Rows, top_products
 
 ITEMS_PER_USER = 200
 STEPS = 4

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Rows, keep_best, kernel
+from warmfeed.numerics.rows import Array, Rows, keep_best, kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from warmfeed.graph.rows import Array, Rows
+from warmfeed.numerics.rows import Array, Rows
 
 
 @dataclass(frozen=True)

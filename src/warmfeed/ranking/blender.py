@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warmfeed.graph.rows import Array
+from warmfeed.numerics.forest import Forest
+from warmfeed.numerics.rows import Array
 from warmfeed.ranking.features import Features
-from warmfeed.ranking.forest import Forest
 from warmfeed.ranking.fusion import fuse, led_by
 from warmfeed.recall.sources import Candidates
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Rows
+from warmfeed.numerics.rows import Array, Rows
+from warmfeed.numerics.threads import in_parallel
 from warmfeed.ranking.features import Features
 from warmfeed.ranking.fusion import fuse
 from warmfeed.ranking.holdout import Evidence, Holdout, Replay
 from warmfeed.recall.sources import Sources
-from warmfeed.recall.threads import in_parallel
 
 NEGATIVES = 60  # kept of a request's candidates, on average
 MOST_WINDOWS, RECENT = 8, 0.16  # that share of the log

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, kernel
+from warmfeed.numerics.rows import Array, kernel
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.sources import Candidates, Sources
 

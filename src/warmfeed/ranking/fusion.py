@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warmfeed.graph.rows import Array
+from warmfeed.numerics.rows import Array
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.sources import Candidates
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from warmfeed.graph.rows import Array, Gate, Rows
+from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Log

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from warmfeed.data.settings import Effort
-from warmfeed.graph.rows import Array
 from warmfeed.metrics.measures import clearly_better, gains, interval
+from warmfeed.numerics.forest import LEAVES, Forest
+from warmfeed.numerics.rows import Array
 from warmfeed.ranking.blender import BLENDER, FUSION, HISTORIES, Blender, history_bands
 from warmfeed.ranking.examples import Examples, Requests, collect
 from warmfeed.ranking.features import feature_names
-from warmfeed.ranking.forest import LEAVES, Forest
 from warmfeed.ranking.holdout import Evidence
 from warmfeed.recall.channels import CHANNELS
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from warmfeed.graph.rows import Array
+from warmfeed.numerics.rows import Array
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Histories
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warmfeed.graph.rows import Array
+from warmfeed.numerics.rows import Array
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import SPACES, Catalog
 

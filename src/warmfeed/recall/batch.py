@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Rows
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.log import Histories
 
 ANCHORS = 50

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from warmfeed.data.feedback import seconds
-from warmfeed.graph.rows import Array
 from warmfeed.graph.terms import Terms
+from warmfeed.numerics.rows import Array
 
 DEFAULT_DOMAIN = "video"
 AND = "|"  # between the categories of an item that has several, or of a filter that asks for them all

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import ClassVar, Protocol, TypeAlias
 
 from warmfeed.graph import cooccurrence
-from warmfeed.graph.rows import Array, Gate, Rows
+from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warmfeed.data.errors import InputError
-from warmfeed.graph.rows import Array, Gate, Rows
+from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.sources import Sources
 from warmfeed.signals.language import language_code
 

@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
-from warmfeed.graph.rows import Array, Rows, kernel, scratch
-from warmfeed.graph.scan import Scan
+from warmfeed.numerics.rows import Array, Rows, kernel, scratch
+from warmfeed.numerics.scan import Scan
 
 # The rows of every result [ROWS, candidates]. After the pools come the weighted likeness to the borrowed items, and the
 # anchor most like the candidate, by its place.

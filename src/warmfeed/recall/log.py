@@ -11,7 +11,7 @@ import polars as pl
 
 from warmfeed.data.feedback import Events, rating_scale, weigh
 from warmfeed.data.settings import EventSettings
-from warmfeed.graph.rows import Array, Rows, kernel
+from warmfeed.numerics.rows import Array, Rows, kernel
 from warmfeed.recall.catalog import Catalog
 
 FAR_AHEAD = 86400.0  # seconds from now, past which an event's time is not believed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Rows
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.likeness import ANCHOR, CLOSEST
 

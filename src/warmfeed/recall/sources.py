@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from warmfeed.data.errors import ChannelError
-from warmfeed.graph.rows import Array, Gate, Rows, kernel
+from warmfeed.numerics.rows import Array, Gate, Rows, kernel
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog

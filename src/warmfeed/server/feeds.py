@@ -10,7 +10,7 @@ import numpy as np
 
 from warmfeed.data.errors import ChannelError, WarmfeedError
 from warmfeed.feed.pipeline import Lists, Page
-from warmfeed.graph.rows import Array, Rows
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.channels.trending import Trending, first_open
 from warmfeed.recall.eligibility import Filters
 from warmfeed.server import metrics

@@ -15,7 +15,7 @@ from warmfeed.data.errors import ModelError
 from warmfeed.data.feedback import seconds
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.feed.pipeline import Page
-from warmfeed.graph.rows import Array
+from warmfeed.numerics.rows import Array
 from warmfeed.recall.eligibility import Availability, Filters
 from warmfeed.server import memory, metrics
 from warmfeed.workspace.lists import Asker, Lister

@@ -18,10 +18,10 @@ from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
 from warmfeed.feed.pipeline import Lists, Page
-from warmfeed.graph.rows import Array, Gate, Rows
+from warmfeed.numerics.rows import Array, Gate, Rows
+from warmfeed.numerics.threads import cores, in_parallel
 from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.eligibility import Filters, eligible
-from warmfeed.recall.threads import cores, in_parallel
 from warmfeed.store.database import Store
 from warmfeed.workspace.live import View
 

@@ -16,7 +16,7 @@ from warmfeed.data.errors import ModelError, WorkspaceError
 from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
 from warmfeed.encoders.text import TextEncoder
-from warmfeed.graph.rows import Array
+from warmfeed.numerics.rows import Array
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Interests
 from warmfeed.recall.catalog import Catalog

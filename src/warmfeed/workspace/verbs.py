@@ -211,7 +211,7 @@ class Workspace:
         """Train on all but the newest events, and measure on those. Nothing is published."""
         from warmfeed.build.steps import read_store
         from warmfeed.evaluation.report import evaluate
-        from warmfeed.recall.threads import cores
+        from warmfeed.numerics.threads import cores
 
         _check_choice("effort", effort, Effort)
         evidence = read_store(self.store, self.settings, self._encoder()).evidence

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from warmfeed.graph.rows import Array
-from warmfeed.graph.spaces import ridge_duals, spectral_factors, unit
+from warmfeed.numerics.rows import Array
+from warmfeed.numerics.spaces import ridge_duals, spectral_factors, unit
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import SPACES, Catalog
 from warmfeed.recall.channel import Corpus, Learned

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Gate, Rows, top_scores
+from warmfeed.numerics.rows import Array, Gate, Rows, top_scores
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.catalog import Catalog

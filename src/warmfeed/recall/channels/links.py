@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from warmfeed.graph import cooccurrence
-from warmfeed.graph.rows import Array, Gate, Rows, top_products
 from warmfeed.graph.swing import swing
+from warmfeed.numerics.rows import Array, Gate, Rows, top_products
 from warmfeed.recall import likeness
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch

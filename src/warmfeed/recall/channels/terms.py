@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Gate, Rows, kernel, top_products
+from warmfeed.numerics.rows import Array, Gate, Rows, kernel, top_products
 from warmfeed.recall import likeness
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch

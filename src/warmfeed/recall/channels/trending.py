@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Gate, Rows, kernel
+from warmfeed.numerics.rows import Array, Gate, Rows, kernel
 from warmfeed.recall.activity import SCALES, Activity
 from warmfeed.recall.appeal import learn_appeal, predict_appeal
 from warmfeed.recall.batch import Batch

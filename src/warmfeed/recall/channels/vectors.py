@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Gate, Rows
-from warmfeed.graph.scan import Scan
-from warmfeed.graph.spaces import co_liked_axes, principal_axes, unit
+from warmfeed.numerics.rows import Array, Gate, Rows
+from warmfeed.numerics.scan import Scan
+from warmfeed.numerics.spaces import co_liked_axes, principal_axes, unit
 from warmfeed.recall import likeness
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch

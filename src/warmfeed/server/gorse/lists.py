@@ -12,7 +12,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from warmfeed.data.errors import InputError, NotFoundError
-from warmfeed.graph.rows import Rows
+from warmfeed.numerics.rows import Rows
 from warmfeed.recall.eligibility import Filters
 from warmfeed.server.feeds import Listed
 from warmfeed.server.gorse.feedback import due, record

@@ -2,7 +2,7 @@ import lightgbm
 import numpy as np
 import pytest
 
-from warmfeed.ranking.forest import LEAVES, Forest
+from warmfeed.numerics.forest import LEAVES, Forest
 
 RANDOM = np.random.default_rng(0)
 FEATURES = np.vstack([RANDOM.normal(size=(3, 1500)), RANDOM.integers(-2, 3, (2, 1500))]).astype(np.float32)

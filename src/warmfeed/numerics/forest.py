@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from warmfeed.graph.rows import Array, kernel
+from warmfeed.numerics.rows import Array, kernel
 
 if TYPE_CHECKING:
     from lightgbm import Booster

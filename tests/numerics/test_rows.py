@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from warmfeed.graph.rows import Gate, Rows, top_products, top_scores
+from warmfeed.numerics.rows import Gate, Rows, top_products, top_scores
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)

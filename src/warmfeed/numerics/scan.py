@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from warmfeed.graph.rows import Array, Gate, Rows, keep_best
+from warmfeed.numerics.rows import Array, Gate, Rows, keep_best
 
 LANES = 256  # items scored together
 STEP = 8  # dimensions taken together

@@ -1,4 +1,4 @@
-"""Work on chunks of users, side by side. The kernels release the interpreter lock."""
+"""Work on chunks, side by side. The kernels release the interpreter lock."""
 
 import os
 from collections import deque

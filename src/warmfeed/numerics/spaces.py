@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from warmfeed.graph.rows import Array, Rows
+from warmfeed.numerics.rows import Array, Rows
 
 RIDGE_STEPS = 20
 SAMPLE = 50_000  # vectors from which a covariance is taken

@@ -1,0 +1,1 @@
+"""Array structures and kernels that the models share."""

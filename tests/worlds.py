@@ -121,7 +121,7 @@ def new_workspace(folder: Path, settings: str = "", text_model: Path | str = "")
 
 def built(folder: Path, items=None, events=None, *, settings: str = "", text_model: Path | str = "", **tables):
     workspace = new_workspace(folder, settings, text_model)
-    workspace.build(items, events, effort="quick", **tables)
+    workspace.build(items, events, effort="quick", **{"only": "feed"} | tables)
     return workspace
 
 

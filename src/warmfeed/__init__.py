@@ -12,9 +12,19 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 if TYPE_CHECKING:
+    from warmfeed.workspace.tagger import Tagger
     from warmfeed.workspace.verbs import Workspace
 
-__all__ = ["BusyError", "InputError", "ModelError", "NotFoundError", "WarmfeedError", "Workspace", "WorkspaceError"]
+__all__ = [
+    "BusyError",
+    "InputError",
+    "ModelError",
+    "NotFoundError",
+    "Tagger",
+    "WarmfeedError",
+    "Workspace",
+    "WorkspaceError",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -23,4 +33,8 @@ def __getattr__(name: str) -> Any:
         from warmfeed.workspace.verbs import Workspace
 
         return Workspace
+    if name == "Tagger":
+        from warmfeed.workspace.tagger import Tagger
+
+        return Tagger
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

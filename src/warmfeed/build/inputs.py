@@ -5,30 +5,47 @@ from pathlib import Path
 
 import polars as pl
 
+from warmfeed.build.tags import with_predicted
+from warmfeed.data.settings import Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.recall.batch import Interests
 from warmfeed.recall.catalog import folded
 from warmfeed.signals.language import language_code
 from warmfeed.signals.tokens import tokenize
 from warmfeed.signals.understand import understand
+from warmfeed.tagging.model import TagModel
+from warmfeed.tagging.pipeline import Tagging
+from warmfeed.tagging.vocabulary import Vocabulary
 
 MOST_INTERESTS = 50
 
 
-def text_encoder(model: str, workspace: Path, threads: int | None, revision: str | None = None) -> TextEncoder:
-    """`model` is a name on the hub, or a folder, which may be given relative to the workspace."""
-    folder = workspace / model
-    return TextEncoder(str(folder) if folder.is_dir() else model, workspace / "cache", threads, revision)
+def text_encoder(
+    model: str, workspace: Path, threads: int | None, revision: str | None = None, cached: bool = True
+) -> TextEncoder | None:
+    """`model` is a name on the hub, a folder, which may be given relative to the workspace, or "" for none."""
+    folder, cache = workspace / model, workspace / "cache" if cached else None
+    return TextEncoder(str(folder) if folder.is_dir() else model, cache, threads, revision) if model else None
+
+
+def tagging_of(model: TagModel, vocabulary: Vocabulary, settings: Settings, workspace: Path) -> Tagging:
+    """For use without the feed. What it is asked about is not stored, so neither are the texts' vectors."""
+    name, revision = model.encoder or (settings.text_model, None)
+    encoder = text_encoder(name, workspace, settings.threads, revision, cached=False)
+    return Tagging(model, vocabulary, settings.tags, encoder, settings.threads)
 
 
 def catalog_rows(
     items: pl.DataFrame,
     triples: pl.DataFrame,
+    decisions: pl.DataFrame,
+    tagging: Tagging,
     encoder: TextEncoder | None,
     progress: Callable[[int, int], None] | None = None,
 ) -> pl.DataFrame:
-    """Stored items, understood, with their graph nodes."""
+    """Stored items, understood and tagged, with their graph nodes."""
     rows = understand(items, encoder, progress).with_columns(listed=~pl.col("hidden"))
+    rows = with_predicted(rows, tagging.reading(encoder), decisions)
     size = rows["vector"].list.len().max()
     rows = (
         rows.with_columns(pl.col("vector").list.to_array(size))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from warmfeed.recall.log import Histories, Reading
 from warmfeed.recall.sources import Sources
 from warmfeed.store.database import Marks
 from warmfeed.store.snapshots import Contents
+from warmfeed.tagging.model import TagModel
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Model:
     text_model: str  # "" for none
     text_revision: str | None
     report: dict[str, Any]
+    tagger: TagModel = field(default_factory=TagModel)
 
     @classmethod
     def blank(cls) -> Model:
@@ -36,6 +38,13 @@ class Model:
         sources = Sources.learn(Catalog.of(COLUMNS.to_frame()), Histories(Rows.empty(0), np.empty(0)))
         reading = Reading(scale=0.0, origin=time.time(), last_untimed=0, step=1.0, timed=True, latest=time.time())
         return cls(Pipeline(sources, Blender()), reading, Marks(0, 0, 0), True, "", None, {})
+
+    def over(self, catalog: Catalog) -> Model:
+        """With other content for the same items."""
+        sources = self.pipeline.sources
+        if catalog is sources.catalog:
+            return self
+        return replace(self, pipeline=self.pipeline.updated(Sources.bind(catalog, sources.activity, sources.learned)))
 
     def packed(self) -> Contents:
         sources, blender = self.pipeline.sources, self.pipeline.blender
@@ -51,9 +60,10 @@ class Model:
             "channels": list(sources.learned),
             "blender": {"channels": blender.channels, "dropped": blender.dropped, "leaders": blender.leaders},
             "report": self.report,
+            "tagger": self.tagger.manifest,
         }
         arrays = {f"{group}/{name}": array for group, held in groups.items() for name, array in held.items()}
-        return Contents(manifest, sources.catalog.frame, arrays)
+        return Contents(manifest, sources.catalog.frame, arrays, self.tagger.arrays)
 
     @classmethod
     def unpacked(cls, contents: Contents) -> Model:
@@ -65,7 +75,7 @@ class Model:
             }
 
         learned = {name: group(f"channel.{name}") for name in manifest["channels"]}
-        sources = Sources.bind(Catalog(contents.catalog), Activity(**group("activity")), learned)
+        sources = Sources.bind(Catalog.of(contents.catalog), Activity(**group("activity")), learned)
         relevance, clicks = (Forest(**held) if held else None for held in (group("relevance"), group("clicks")))
         channels, dropped, leaders = (tuple(manifest["blender"][key]) for key in ("channels", "dropped", "leaders"))
         return cls(
@@ -76,4 +86,5 @@ class Model:
             text_model=manifest["text_model"],
             text_revision=manifest["text_revision"],
             report=manifest["report"],
+            tagger=TagModel(manifest.get("tagger", {}), contents.tagger),
         )

@@ -3,33 +3,46 @@
 from __future__ import annotations
 
 import logging
+import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from warmfeed.build.inputs import catalog_rows, declared_interests, unknown_rows
+from warmfeed.build.inputs import catalog_rows, declared_interests, text_encoder, unknown_rows
 from warmfeed.build.model import Model
+from warmfeed.build.tags import queue_for_review, with_predicted
 from warmfeed.data.errors import WorkspaceError
 from warmfeed.data.feedback import Events
-from warmfeed.data.settings import Effort, Settings
+from warmfeed.data.progress import Progress
+from warmfeed.data.settings import Effort, Part, Settings
 from warmfeed.encoders.text import TextEncoder
+from warmfeed.evaluation.report import evaluate
+from warmfeed.evaluation.tags import evaluate_tags
 from warmfeed.feed.pipeline import Pipeline
 from warmfeed.numerics.threads import cores
 from warmfeed.ranking.holdout import Evidence
-from warmfeed.ranking.training import train
+from warmfeed.ranking.training import Trained, train
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Reading, number_users
-from warmfeed.signals.understand import item_texts
 from warmfeed.store.database import Marks, Store
+from warmfeed.store.snapshots import Snapshots
+from warmfeed.tagging.model import TagModel
+from warmfeed.tagging.pipeline import Tagging
+from warmfeed.tagging.source import Training
+from warmfeed.tagging.training import LEAST_FOR_RANKER, Lessons
+from warmfeed.tagging.training import train as train_tagger
+from warmfeed.tagging.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
+_CHECKPOINTS = Path("cache", "checkpoints")
 OLDER_LIKES = 5  # of each user, from before the window
 GONE_PER_LIVE, LEAST_GONE = 3, 50_000
-PROGRESS_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -40,10 +53,9 @@ class Material:
     reading: Reading
     marks: Marks
     has_items: bool
-    texts: pl.Series  # all that the encoder was asked for
 
 
-def read_store(store: Store, settings: Settings, encoder: TextEncoder | None) -> Material:
+def read_store(store: Store, settings: Settings, tagging: Tagging, encoder: TextEncoder | None) -> Material:
     marks = store.marks()
     items, triples = store.items(), store.triples()
     liking = [name for name, weight in settings.events.weights.items() if weight > 0]
@@ -56,7 +68,8 @@ def read_store(store: Store, settings: Settings, encoder: TextEncoder | None) ->
     has_items, arrays = _is_a_table(items, len(named)), Events.of(events)
     unknown = unknown_rows(named.filter(~named.is_in(items["item_id"].implode())), triples, listed=not has_items)
     items = _worth_keeping(items, events) if has_items else items  # or a later event would list a hidden item again
-    catalog = Catalog.of(pl.concat([catalog_rows(items, triples, encoder, _Progress()), unknown], how="diagonal"))
+    rows = catalog_rows(items, triples, store.reviews.decisions(), tagging, encoder, Progress("Encoding texts"))
+    catalog = Catalog.of(pl.concat([rows, unknown], how="diagonal"))
     if has_items and unknown.height:
         log.warning(
             "%s of the %s items that events name are not in the items table, such as %r. They will not be served.",
@@ -69,37 +82,115 @@ def read_store(store: Store, settings: Settings, encoder: TextEncoder | None) ->
     declared = store.users().join(user_ids.to_frame().with_row_index("number"), on="user_id")
     interests = declared_interests(declared, encoder if catalog.space("embedding") is not None else None)
     by_number = {number: interests[id_] for id_, number in declared["user_id", "number"].rows() if id_ in interests}
-    texts = pl.concat(
-        [item_texts(items).drop_nulls(), pl.Series([n for i in interests.values() for n in i.names], dtype=pl.String)]
-    )
-    return Material(Evidence(catalog, history, len(user_ids), by_number, has_items), reading, marks, has_items, texts)
+    return Material(Evidence(catalog, history, len(user_ids), by_number, has_items), reading, marks, has_items)
 
 
-def build(store: Store, settings: Settings, effort: Effort, encoder: TextEncoder | None) -> Model:
-    started = time.monotonic()
-    material = read_store(store, settings, encoder)
-    evidence = material.evidence
-    sources = evidence.sources()
-    log.info("Learned the channels: %s", ", ".join(sources.channels))
-    trained = train(evidence, list(sources.channels), effort, cores(settings.threads))
-    revision = None
-    if encoder is not None and evidence.catalog.space("embedding") is not None:
-        revision = encoder.revision
-        encoder.prune(material.texts)
-    report = {
-        "built_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "effort": effort,
-        "seconds": round(time.monotonic() - started, 1),
-        "items": int(np.count_nonzero(evidence.catalog.listed)),
-        "events": len(evidence.log.item),
-        "users": evidence.users,
-        "ranker": "fusion" if trained.blender.relevance is None else "blender",
-        "holdout": trained.holdout,
-        "channels": trained.channels,
-    }
-    text_model = "" if revision is None else settings.text_model
-    pipeline = Pipeline(sources, trained.blender)
-    return Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
+@dataclass(frozen=True)
+class Builder:
+    store: Store
+    snapshots: Snapshots
+    settings: Settings
+    folder: Path
+    vocabulary: Vocabulary
+
+    @cached_property
+    def encoder(self) -> TextEncoder | None:
+        return text_encoder(self.settings.text_model, self.folder, self.settings.threads)
+
+    def build(self, effort: Effort, only: Part | None) -> Model:
+        """What is left out by `only` is taken from the served snapshot."""
+        started, encoder = time.monotonic(), self.encoder
+        if encoder and only is None:
+            encoder.asked = set()
+        tagger = self._served_tagger()
+        if only != "feed":
+            before = None if only == "tags" else tagger
+            tagger = train_tagger(
+                self._lessons(), self._training(effort), encoder, self.settings.tags.precision, before
+            )
+        model = self._around(tagger) if only == "tags" else self._feed(tagger, effort, encoder)
+        if encoder and encoder.asked:
+            encoder.prune(encoder.asked)
+        report = {
+            "built_at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "effort": effort,
+            "seconds": round(time.monotonic() - started, 1),
+        }
+        tags = {"tags": tagger.manifest["report"]} if tagger.is_trained else {}
+        feed = {key: value for key, value in model.report.items() if key not in (*report, "tags")}
+        return replace(model, report=report | feed | tags, tagger=tagger)
+
+    def evaluate(self, effort: Effort, only: Part | None) -> pl.DataFrame:
+        lessons, reports = self._lessons(), []
+        tagged = only != "feed" and lessons.complete.sum() >= LEAST_FOR_RANKER
+        if only == "tags" and not tagged:
+            raise WorkspaceError(
+                f"There are too few items with a text and tags to evaluate: it takes {LEAST_FOR_RANKER}."
+            )
+        if only != "tags" and (self.store.marks().events or not tagged):
+            evidence = self._material(self._served_tagger(), self.encoder).evidence
+            reports.append(evaluate(evidence, effort, self.settings.feed, cores(self.settings.threads)))
+        if tagged:
+            reports.append(evaluate_tags(lessons, replace(self._training(effort), checkpoints=None), self.encoder))
+        return pl.concat(reports, how="diagonal")
+
+    def finish(self, model: Model) -> None:
+        """After the model was published."""
+        shutil.rmtree(self.folder / _CHECKPOINTS, ignore_errors=True)
+        sources = model.pipeline.sources
+        queue_for_review(self.store, sources.catalog, sources.activity.fans, self.settings.tags.review_budget)
+
+    def _served_tagger(self) -> TagModel:
+        try:
+            return TagModel(*self.snapshots.tagger(number)) if (number := self.snapshots.current()) else TagModel()
+        except WorkspaceError:  # a build is the remedy for a damaged snapshot
+            return TagModel()
+
+    def _lessons(self) -> Lessons:
+        items = self.store.items(columns=("item_id", "title", "description", "tags", "language", "author", "category"))
+        return Lessons.of(items, self.store.reviews.decisions(), self.vocabulary)
+
+    def _training(self, effort: Effort) -> Training:
+        encode = self.encoder.encode if self.encoder and effort != "quick" else None
+        return Training(effort, cores(self.settings.threads), encode, self.folder / _CHECKPOINTS)
+
+    def _tagging(self, tagger: TagModel) -> Tagging:
+        return Tagging(tagger, self.vocabulary, self.settings.tags, self.encoder, self.settings.threads)
+
+    def _material(self, tagger: TagModel, encoder: TextEncoder | None) -> Material:
+        return read_store(self.store, self.settings, self._tagging(tagger), encoder)
+
+    def _feed(self, tagger: TagModel, effort: Effort | None, encoder: TextEncoder | None) -> Model:
+        """With no effort, no blender is trained."""
+        material = self._material(tagger, encoder)
+        evidence = material.evidence
+        sources = evidence.sources()
+        log.info("Learned the channels: %s", ", ".join(sources.channels))
+        trained = train(evidence, list(sources.channels), effort, cores(self.settings.threads)) if effort else Trained()
+        revision = encoder.revision if encoder and evidence.catalog.space("embedding") is not None else None
+        report = {
+            "items": int(np.count_nonzero(evidence.catalog.listed)),
+            "events": len(evidence.log.item),
+            "users": evidence.users,
+            "ranker": "fusion" if trained.blender.relevance is None else "blender",
+            "holdout": trained.holdout,
+            "channels": trained.channels,
+        }
+        text_model = "" if revision is None else self.settings.text_model
+        pipeline = Pipeline(sources, trained.blender)
+        return Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
+
+    def _around(self, tagger: TagModel) -> Model:
+        """The served feed with a new tagger's predictions, or if there is none the plainest that will do."""
+        if not tagger.is_trained:
+            raise WorkspaceError("No item has both a text and tags to learn from. `warmfeed tag` works untrained.")
+        if not (number := self.snapshots.current()):
+            return self._feed(tagger, None, self.encoder if tagger.encoder else None)
+        model = Model.unpacked(self.snapshots.read(number))
+        catalog = model.pipeline.sources.catalog
+        items = self.store.items().join(catalog.frame, on="item_id", how="semi")
+        predicted = with_predicted(items, self._tagging(tagger), self.store.reviews.decisions())["item_id", "predicted"]
+        return model.over(catalog.updated(catalog.frame.drop("predicted").join(predicted, on="item_id")))
 
 
 def _is_a_table(items: pl.DataFrame, named: int) -> bool:
@@ -117,13 +208,3 @@ def _worth_keeping(items: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     remembered = met.filter(met.is_in(items["item_id"].filter(gone).implode()))
     remembered = remembered.head(max(GONE_PER_LIVE * int((~gone).sum()), LEAST_GONE))
     return items.filter(~gone | items["item_id"].is_in(remembered.implode()))
-
-
-class _Progress:
-    def __init__(self) -> None:
-        self.due = 0.0
-
-    def __call__(self, done: int, total: int) -> None:
-        if done < total and time.monotonic() >= self.due:
-            log.info("Encoding texts: %s of %s", f"{done:,}", f"{total:,}")
-            self.due = time.monotonic() + PROGRESS_SECONDS

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option, Typer
 
 import warmfeed
 from warmfeed.cli import options as o
+from warmfeed.cli import tags
 from warmfeed.cli.output import emit, emit_record, show_evaluation, show_experiment, show_import, show_table
 from warmfeed.data.errors import InputError
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from warmfeed.data.schemas import Kind
 
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(tags.app)
 
 
 def _print_version(asked: bool) -> None:
@@ -73,6 +75,7 @@ def build(
     graph: o.Graph = None,
     users: o.Users = None,
     effort: o.Effort = "standard",
+    only: o.Only = None,
     column: o.Columns = None,
     date_order: o.Dates = None,
     skip_bad_rows: o.SkipBadRows = False,
@@ -85,7 +88,9 @@ def build(
     """Import any files given, train, and publish a snapshot."""
     with warmfeed.Workspace(workspace) as opened:
         run = partial(opened.build, columns=o.column_map(column), date_order=date_order, skip_bad_rows=skip_bad_rows)
-        emit_record(partial(run, items, events, graph, users, effort=effort, unless_worse=unless_worse), output)
+        emit_record(
+            partial(run, items, events, graph, users, effort=effort, only=only, unless_worse=unless_worse), output
+        )
 
 
 @app.command()
@@ -169,10 +174,12 @@ def score(
 
 
 @app.command()
-def evaluate(effort: o.Effort = "quick", workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None) -> None:
-    """Measure feeds on the newest events, beside baselines."""
+def evaluate(
+    effort: o.Effort = "quick", only: o.Only = None, workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None
+) -> None:
+    """Measure feeds on the newest events, and tags on held-out items."""
     with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.evaluate, effort=effort), output, show_evaluation)
+        emit(partial(opened.evaluate, effort=effort, only=only), output, show_evaluation)
 
 
 @app.command()

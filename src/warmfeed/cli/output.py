@@ -65,11 +65,14 @@ def show_import(report: pl.DataFrame) -> None:
 
 
 def show_evaluation(report: pl.DataFrame) -> None:
-    """Every model over all requests, and the slices of the feed and the baselines."""
-    rows = report.rows(named=True)
-    sliced = [row for row in rows if row["slice"] != "all" and not row["model"].startswith(("only", "without"))]
-    rows = [row for row in rows if row["slice"] == "all"] + sorted(sliced, key=lambda row: row["slice"])
-    _show_intervals(rows, ["slice", "model", "requests"])
+    """For feeds and then tags: every model over all requests and on abstract tags, and the slices of the main ones."""
+    for part, whole in (("", ("all",)), ("tags: ", ("all", "abstract"))):
+        rows = [row for row in report.rows(named=True) if row["model"].startswith("tags: ") == bool(part)]
+        rows = [row | {key: row[key].removeprefix(part) for key in ("model", "slice")} for row in rows]
+        rows = [row for row in rows if row["slice"] in whole or not row["model"].startswith(("only", "without"))]
+        if rows:
+            rows.sort(key=lambda row: (row["slice"] != "all", row["slice"]))
+            _show_intervals(rows, ["slice", "model", "requests"])
 
 
 def show_experiment(report: pl.DataFrame) -> None:
@@ -81,7 +84,7 @@ def _show_intervals(rows: list[dict[str, Any]], keys: list[str]) -> None:
         low, high = row[f"{name}_low"], row[f"{name}_high"]
         return None if low is None else f"{row[name]:.3f} ±{(high - low) / 2:.3f}"
 
-    measures = [name for name in rows[0] if f"{name}_low" in rows[0]]
+    measures = [name for name in rows[0] if any(row.get(f"{name}_low") is not None for row in rows)]
     _print([*keys, *measures], ([*map(row.get, keys), *(spread(row, name) for name in measures)] for row in rows))
 
 

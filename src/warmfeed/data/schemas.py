@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 Kind = Literal["items", "events", "graph", "users"]
-ReadKind = Literal["items", "events", "graph", "users", "requests", "pairs"]
+ReadKind = Literal["items", "events", "graph", "users", "requests", "pairs", "vocabulary", "decisions"]
 
 TIME = pl.Datetime("us", "UTC")
 ATTRIBUTES = "attributes"
@@ -61,6 +61,8 @@ READ_SCHEMAS: dict[ReadKind, pl.Schema] = {
     **{kind: SCHEMAS[kind] for kind in SCHEMAS},
     "requests": pl.Schema({"user_id": pl.String(), "domain": pl.String()}),
     "pairs": pl.Schema({"user_id": pl.String(), "item_id": pl.String()}),
+    "vocabulary": pl.Schema({"tag": pl.String(), "relation": pl.String(), "target": pl.String()}),
+    "decisions": pl.Schema({"item_id": pl.String(), "tag": pl.String(), "decision": pl.String()}),
 }
 
 # A row needs a value in one column of each group.
@@ -71,6 +73,8 @@ REQUIRED: dict[ReadKind, tuple[tuple[str, ...], ...]] = {
     "users": (("user_id",),),
     "requests": (("user_id",),),
     "pairs": (("user_id",), ("item_id",)),
+    "vocabulary": (("tag",),),
+    "decisions": (("item_id",), ("tag",)),
 }
 
 DEFAULTS: dict[ReadKind, dict[str, str | bool]] = {

@@ -15,6 +15,7 @@ FILE_NAME = "warmfeed.toml"
 FROM_ENVIRONMENT = ("database_url", "threads")  # as WARMFEED_DATABASE_URL, which wins over the file
 NAME = r"^[\w .-]{1,100}$"
 Effort = Literal["quick", "standard", "thorough"]
+Part = Literal["feed", "tags"]
 
 WEIGHTS = {
     **dict.fromkeys(("click", "view", "play", "read", "search"), 1.0),
@@ -104,6 +105,14 @@ class BuildSettings(Section):
     keep_snapshots: int = Field(3, ge=1)
 
 
+class TagSettings(Section):
+    precision: float = Field(0.9, ge=0.5, le=1)  # of accepted tags, on the holdout
+    min_score: float = Field(0.15, gt=0, le=1)
+    review_budget: int = Field(200, ge=0)  # a day
+    abstract: tuple[str, ...] = ()
+    vocabulary: str | None = None  # a file
+
+
 class Settings(Section):
     text_model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     threads: int | None = Field(None, ge=1)
@@ -111,6 +120,7 @@ class Settings(Section):
     snapshot_folder: str = "snapshots"
     events: EventSettings = EventSettings()
     feed: FeedSettings = FeedSettings()
+    tags: TagSettings = TagSettings()
     build: BuildSettings = BuildSettings()
     server: ServerSettings = ServerSettings()
     rules: tuple[Rule, ...] = ()

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from warmfeed.encoders.recipe import Recipe
 from warmfeed.encoders.sources import UnusableModelError
 from warmfeed.encoders.subwords import Subwords
+from warmfeed.nn.session import open_session
 
 _TOKENS_PER_BATCH = 512
 # No token is this long on average, and the tokenizer would otherwise read a whole book to keep its first page.
@@ -26,17 +26,7 @@ class TextModel:
         self._recipe = Recipe(**json.loads((folder / "recipe.json").read_bytes()))
         self._subwords = Subwords(folder, self._recipe.max_tokens)
 
-        options = onnxruntime.SessionOptions()
-        # Whole batches run side by side instead, which scales better than splitting such small products.
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        # On a CPU the fused SkipLayerNormalization takes nine times as long as the two nodes that it replaces.
-        self._session = onnxruntime.InferenceSession(
-            folder / "model.onnx",
-            options,
-            providers=["CPUExecutionProvider"],
-            disabled_optimizers=["SkipLayerNormFusion"],
-        )
+        self._session = open_session(folder / "model.onnx")
         self._inputs = {node.name: _INTEGERS[node.type] for node in self._session.get_inputs()}
         outputs = [node.name for node in self._session.get_outputs()]
         self._output = next((name for name in outputs if name in ("last_hidden_state", "token_embeddings")), None)

@@ -35,6 +35,7 @@ class TextEncoder:
         self, model: str, cache: Path | None = None, threads: int | None = None, revision: str | None = None
     ) -> None:
         self.model = model
+        self.asked: set[str] | None = None  # if this is given a set, every text that is encoded joins it
         self._cache_folder = cache
         self._threads = threads
         self._pinned = revision
@@ -54,6 +55,8 @@ class TextEncoder:
         `progress(done, total)` counts distinct texts, cached ones included. No texts give an array of shape (0, 0),
         since finding the width would mean loading the model.
         """
+        if self.asked is not None:
+            self.asked.update(texts)
         rows: dict[bytes, int] = {}
         order = [rows.setdefault(_content(text), len(rows)) for text in texts]
         contents = list(rows)

@@ -14,23 +14,25 @@ from warmfeed.numerics.rows import Array, Rows
 @dataclass(frozen=True)
 class Terms:
     names: pl.Series  # [terms]; an update only appends, so a term keeps its number
-    held: Rows  # items x terms
+    held: Rows  # items x terms, with the chance that the item has the term
 
     @classmethod
-    def of(cls, lists: pl.Series, earlier: Terms | None = None) -> Terms:
-        """From each item's list of terms."""
-        entries = (
-            pl.DataFrame({"name": lists})
-            .with_row_index("item")
-            .explode("name", empty_as_null=False)
-            .drop_nulls()
-            .unique(maintain_order=True)
-        )
-        names = entries["name"] if earlier is None else pl.concat([earlier.names, entries["name"]])
-        names = names.unique(maintain_order=True)
-        numbered = entries.join(names.to_frame().with_row_index("term"), on="name", maintain_order="left")
-        sizes = np.bincount(numbered["item"].to_numpy(), minlength=len(lists))
-        return cls(names, Rows.of(sizes, numbered["term"].to_numpy()))
+    def of(cls, lists: pl.Series) -> Terms:
+        return cls(pl.Series(dtype=pl.String), Rows.empty(0)).updated(np.arange(len(lists)), lists)
+
+    def updated(self, items: Array, lists: pl.Series) -> Terms:
+        """With new lists for distinct `items`, which may be new. A term is text, or a `name` with a `chance`."""
+        entries = pl.DataFrame({"name": lists}).with_row_index("item").explode("name", empty_as_null=False)
+        entries = entries.unnest("name") if entries["name"].dtype == pl.Struct else entries.with_columns(chance=1.0)
+        entries = entries.drop_nulls("name").unique(["item", "name"], keep="first", maintain_order=True)
+        said = entries["name"].unique(maintain_order=True)
+        known = self.names.to_frame("name").with_row_index("term").filter(pl.col("name").is_in(said.implode()))
+        added = said.filter(~said.is_in(known["name"].implode()))
+        table = pl.concat([known, added.to_frame().with_row_index("term", self.width)])
+        terms = entries.join(table, on="name", maintain_order="left")["term"].to_numpy()
+        changed = Rows.grouped(entries["item"].to_numpy(), terms, len(lists), entries["chance"].to_numpy())
+        names = pl.concat([self.names, added], rechunk=True) if len(added) else self.names
+        return Terms(names, Rows.stack([self.held, changed]).take(placed(self.held.height, items)))
 
     @property
     def width(self) -> int:
@@ -47,33 +49,44 @@ class Terms:
     @cached_property
     def rarity(self) -> Array:
         """Inverse document frequency [terms]: next to nothing for a term that every item has."""
-        counts = np.bincount(self.held.columns, minlength=self.width)
-        return np.log((self.held.height + 1) / (counts + 0.5))
+        counts = np.bincount(self.held.columns, self.held.values, self.width)
+        return np.log((self.held.height + 1) / (counts + 0.5)).astype(np.float32)
 
-    @cached_property
+    @property
     def vectors(self) -> Rows:
-        """Items x terms by rarity, at unit length."""
+        """Items x terms by rarity. Their length is 1, or less for an item whose terms are unsure."""
         weights = self.rarity[self.held.columns]
-        lengths = np.sqrt(self.held.sums(weights**2))
-        return self.held.weighted(weights / lengths.repeat(self.held.sizes))
+        lengths = np.sqrt(self.held.sums(weights**2 * self.held.values))
+        return self.held.weighted(weights * self.held.values / lengths.repeat(self.held.sizes))
 
     @cached_property
     def holders(self) -> Rows:
-        """Terms x items."""
-        return self.vectors.transposed(self.width)
+        """Terms x items, with their chances."""
+        return self.held.transposed(self.width)
 
     @cached_property
     def common(self) -> Array:
         """The terms that more than one item has. Most are not, and can link nothing."""
-        return np.flatnonzero(self.holders.sizes > 1)
+        return np.flatnonzero(np.bincount(self.held.columns) > 1)
 
     @cached_property
     def shared(self) -> Rows:
         """`vectors` with the `common` terms alone, numbered by their place there."""
-        shared = self.vectors.where(self.holders.sizes[self.vectors.columns] > 1)
-        return shared._replace(columns=self.common.searchsorted(shared.columns).astype(np.int32))
+        places = np.full(self.width, -1, np.int32)
+        places[self.common] = np.arange(len(self.common))
+        return self.vectors._replace(columns=places[self.held.columns]).where(places[self.held.columns] >= 0)
 
-    def having(self, name: str, seldom: bool = False) -> Array:
-        """The items that have a term. If this is `seldom` asked, a search is cheaper than an index of all names."""
+    def having(self, name: str, seldom: bool = False, least: float = 1.0) -> Array:
+        """The items with at least that chance of a term. If this is `seldom` asked, a search beats an index."""
         number = self.names.index_of(name) if seldom else self.numbers.get(name)
-        return np.empty(0, np.int32) if number is None else self.holders.row(number)
+        if number is None:
+            return np.empty(0, np.int32)
+        entries = slice(*self.holders.bounds[number : number + 2])
+        return self.holders.columns[entries][self.holders.values[entries] >= least]
+
+
+def placed(size: int, items: Array) -> Array:
+    """For each item, its row among `size` old rows followed by new ones for `items`."""
+    rows = np.arange(max(size, items.max(initial=-1) + 1))
+    rows[items] = size + np.arange(len(items))
+    return rows

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MEASURES = ("recall@20", "hr@10", "ndcg@10")
+TAG_MEASURES = ("f1@5", "p@1", "recall@10")
 _IDEAL = np.concatenate([[1.0], np.cumsum(1 / np.log2(np.arange(2, 12)))])
 
 
@@ -24,6 +25,20 @@ def list_measures(requests: NDArray[Any], ranks: NDArray[Any]) -> dict[str, NDAr
         "hr@10": np.minimum(total(ranks <= 10), 1),
         "ndcg@10": total(gains(ranks, relevant[owner])),
     }
+
+
+def tag_measures(
+    items: NDArray[Any], scores: NDArray[Any], hits: NDArray[Any], true: NDArray[Any]
+) -> dict[str, NDArray[np.float64]]:
+    """Each of `TAG_MEASURES` for each item, which has `true` [items] tags. There is an entry for each tag given."""
+    order = np.lexsort((-scores, items))
+    items, hits = items[order], hits[order]
+    places = np.arange(len(items)) - items.searchsorted(items)
+
+    def right(k: int) -> NDArray[np.float64]:
+        return np.bincount(items, hits & (places < k), len(true)).astype(np.float64)
+
+    return {"f1@5": 2 * right(5) / (5 + true), "p@1": right(1), "recall@10": right(10) / np.maximum(true, 1)}
 
 
 def gains(ranks: NDArray[Any], relevant: NDArray[Any]) -> NDArray[np.float64]:

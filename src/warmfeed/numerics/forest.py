@@ -20,6 +20,16 @@ if TYPE_CHECKING:
 
 LEAVES = 32  # the most that a tree may have: one bit each
 BLOCK = 256  # candidates whose features stay in cache together
+# LightGBM's settings for trees that a `Forest` can hold, and that come out the same each time.
+BOOSTING = {
+    "num_leaves": LEAVES - 1,
+    "metric": "None",
+    "use_missing": False,
+    "feature_pre_filter": False,
+    "force_col_wise": True,
+    "deterministic": True,
+    "verbosity": -1,
+}
 
 
 class Forest(NamedTuple):

@@ -38,6 +38,11 @@ class Rows(NamedTuple):
         return cls(bounds, columns.astype(np.int32), weights)
 
     @classmethod
+    def grouped(cls, owners: Array, columns: Array, height: int, values: Array | None = None) -> Rows:
+        """From entries in ascending order of their rows."""
+        return cls.of(np.bincount(owners, minlength=height), columns, values)
+
+    @classmethod
     def empty(cls, height: int) -> Rows:
         return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
@@ -79,6 +84,12 @@ class Rows(NamedTuple):
     def places(self) -> Array:
         """The position of each entry within its row."""
         return np.arange(len(self.columns)) - self.bounds[:-1].repeat(self.sizes)
+
+    def dense(self, values: Array, fill: int = 0) -> Array:
+        """`values` [entries] laid out as [rows, the longest row], and at least one wide."""
+        laid = np.full((self.height, self.sizes.max(initial=1)), fill, values.dtype)
+        laid[self.owners, self.places] = values
+        return laid
 
     def row(self, index: int) -> Array:
         return self.columns[self.bounds[index] : self.bounds[index + 1]]
@@ -163,6 +174,14 @@ def scratch(width: int) -> tuple[Array, Array, Array]:
 def spans(starts: Array, sizes: Array) -> Array:
     """The ranges [start, start + size), end to end."""
     return np.arange(sizes.sum()) + (starts - (sizes.cumsum() - sizes)).repeat(sizes)
+
+
+def positions(table: Array, wanted: Array) -> Array:
+    """Where each of `wanted` stands in the sorted `table`, or -1."""
+    if not len(table):
+        return np.full(wanted.shape, -1)
+    at = table.searchsorted(wanted).clip(max=len(table) - 1)
+    return np.where(table[at] == wanted, at, -1)
 
 
 def top_products(left: Rows, right: Rows, gate: Gate, k: int, k_new: int = 0) -> Rows:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from warmfeed.data.settings import Effort
+from warmfeed.metrics.calibration import platt
 from warmfeed.metrics.measures import clearly_better, gains, interval
-from warmfeed.numerics.forest import LEAVES, Forest
+from warmfeed.numerics.forest import BOOSTING, Forest
 from warmfeed.numerics.rows import Array
 from warmfeed.ranking.blender import BLENDER, FUSION, HISTORIES, Blender, history_bands
 from warmfeed.ranking.examples import Examples, Requests, collect
@@ -32,18 +33,12 @@ LEAST_GAIN = 0.01  # the share of the trees' gain under which a channel has to s
 # The first is better where a request has one answer, and the second where it has many. Their mean does well on both.
 OBJECTIVES = ({"objective": "lambdarank", "lambdarank_truncation_level": 20}, {"objective": "rank_xendcg"})
 TREES = {
-    "num_leaves": LEAVES - 1,
     "learning_rate": 0.15,
     "max_bin": 63,
     "feature_fraction": 0.3,
     "min_data_in_leaf": 150,
     "lambda_l2": 30.0,
-    "metric": "None",
-    "use_missing": False,
-    "feature_pre_filter": False,
-    "force_col_wise": True,
-    "deterministic": True,
-    "verbosity": -1,
+    **BOOSTING,
 }
 
 
@@ -72,7 +67,9 @@ def fit(examples: Examples, channels: Sequence[str], threads: int) -> Trained:
     answered = checking.liked.height / examples.checks_asked
 
     def calibrated(forest: Forest) -> Forest:
-        return forest.rescaled(*_calibration(forest.predict(checking.features), checking.liked.values, answered))
+        """The candidates are those of the `answered` share of requests."""
+        liked = checking.liked.values
+        return forest.rescaled(*platt(forest.predict(checking.features), liked, np.where(liked > 0, 1, 1 / answered)))
 
     boosters = _rankers(examples, threads)
     forest = calibrated(Forest.joined([calibrated(Forest.of(booster)) for booster in boosters]))
@@ -146,19 +143,3 @@ def _leader(results: dict[str, Array], among: Array) -> str:
         return FUSION
     best = max(results, key=lambda name: results[name][among].mean())
     return best if clearly_better(results[best][among], results[BLENDER][among]) else BLENDER
-
-
-def _calibration(scores: Array, liked: Array, answered: float) -> tuple[float, float]:
-    """Platt's slope and intercept. The candidates are those of the `answered` share of requests."""
-    from scipy.optimize import minimize
-    from scipy.special import expit
-
-    weights = np.where(liked > 0, 1, 1 / answered) / liked.sum()
-
-    def loss(line: Array) -> tuple[float, Array]:
-        odds = line[0] * scores.astype(np.float64) + line[1]
-        errors = weights * (expit(odds) - liked)
-        return weights @ (np.logaddexp(0, odds) - liked * odds), np.array([errors @ scores, errors.sum()])
-
-    slope, intercept = minimize(loss, [1.0, -5.0], jac=True, bounds=[(0.1, 20), (-50, 50)]).x
-    return slope, intercept

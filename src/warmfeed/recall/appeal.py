@@ -49,9 +49,9 @@ def predict_appeal(learned: dict[str, Array], catalog: Catalog) -> Array:
     appeal = np.zeros(catalog.size) - learned.get("offset", 0)
     for name, weights in learned.items():
         if name in catalog.terms:
-            terms = catalog.terms[name]
-            known = np.pad(weights, (0, terms.width - len(weights)))
-            appeal += terms.vectors.sums(terms.vectors.values * known[terms.vectors.columns])
+            terms = catalog.terms[name].vectors
+            known = np.pad(weights, (0, catalog.terms[name].width - len(weights)))
+            appeal += terms.sums(terms.values * known[terms.columns])
         elif (vectors := catalog.space(name)) is not None:
             appeal += vectors @ weights
     return np.clip(appeal, -10, 10)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from warmfeed.data.feedback import seconds
-from warmfeed.graph.terms import Terms
+from warmfeed.graph.terms import Terms, placed
 from warmfeed.numerics.rows import Array
 
 DEFAULT_DOMAIN = "video"
@@ -25,6 +25,7 @@ COLUMNS = pl.Schema(
         "source": pl.String(),
         "category": pl.String(),
         "tags": pl.List(pl.String),
+        "predicted": pl.List(pl.Struct({"tag": pl.String, "chance": pl.Float32, "source": pl.String})),
         "words": pl.List(pl.String),
         "nodes": pl.List(pl.String),  # its neighbours in the imported graph
         "published_at": pl.Datetime("us", "UTC"),
@@ -49,18 +50,28 @@ def _labelled(label: str, values: pl.Expr) -> pl.Expr:
     return values.list.eval(label + ": " + pl.element()).fill_null([])
 
 
+def _chanced(name: pl.Expr, chance: pl.Expr) -> pl.Expr:
+    return pl.struct(name.alias("name"), chance.cast(pl.Float32).alias("chance"))
+
+
 def _one(column: str) -> pl.Expr:
     return pl.concat_list(pl.col(column))
 
 
 _PATHS = pl.col("category").str.split(AND).list.eval(folded(pl.element())).fill_null([])
 _PARENTS = [_PATHS.list.eval(pl.element().str.extract(parent)) for parent in (r"^([^/]+)/", r"^(.+)/")]
+_GIVEN = pl.concat_list(
+    _labelled("tag", pl.col("tags").list.eval(folded(pl.element()))),
+    _labelled("category", pl.concat_list(_PATHS, *_PARENTS)),
+)
+_PREDICTED = pl.element().struct
+TAG = "tag: "
 # A term's name is what a reason shows, such as "tag: cooking".
 FIELDS = {
     "words": pl.concat_list("words", pl.col("words").list.eval(pl.element() + " " + pl.element().shift(-1))),
     "tags": pl.concat_list(
-        _labelled("tag", pl.col("tags").list.eval(folded(pl.element()))),
-        _labelled("category", pl.concat_list(_PATHS, *_PARENTS)),
+        _GIVEN.list.eval(_chanced(pl.element(), pl.lit(1))),
+        pl.col("predicted").list.eval(_chanced(TAG + folded(_PREDICTED["tag"]), _PREDICTED["chance"])).fill_null([]),
     ),
     "authors": pl.concat_list(_labelled("author", _one("author")), _labelled("source", _one("source"))),
     "graph": pl.col("nodes"),
@@ -70,13 +81,9 @@ FIELDS = {
 class Catalog:
     """Immutable. An item keeps its number through every update, so what was learned about it stays valid."""
 
-    def __init__(self, frame: pl.DataFrame, earlier: Catalog | None = None) -> None:
-        self.frame = frame
+    def __init__(self, frame: pl.DataFrame, terms: dict[str, Terms]) -> None:
+        self.frame, self.terms = frame, terms
         self.size = frame.height
-        self.terms: dict[str, Terms] = {
-            field: Terms.of(frame.select(lists).to_series(), earlier.terms[field] if earlier else None)
-            for field, lists in FIELDS.items()
-        }
         self.listed: Array = frame["listed"].to_numpy()
         self.published = seconds(frame["published_at"])
         self.expires = seconds(frame["expires_at"])
@@ -88,18 +95,18 @@ class Catalog:
     @classmethod
     def of(cls, items: pl.DataFrame) -> Catalog:
         """From understood items; columns that they lack are empty."""
-        return cls(_complete(items))
+        frame = _complete(items)
+        return cls(frame, {field: Terms.of(frame.select(lists).to_series()) for field, lists in FIELDS.items()})
 
     def updated(self, items: pl.DataFrame) -> Catalog:
         """With `items` in place of those of the same id, and the others added."""
-        known = self.frame["item_id"]
         # Vectors of another size do not fit what was learned, and wait for the next build.
         old, new = self.frame.schema, items.schema
         items = items.drop(name for name in SPACES if name in old and name in new and old[name] != new[name])
-        order = pl.concat([known, items["item_id"]]).unique(maintain_order=True).to_frame()
-        kept = self.frame.filter(~known.is_in(items["item_id"].implode()))
-        rows = pl.concat([kept, _complete(items)], how="diagonal")
-        return Catalog(order.join(rows, on="item_id", maintain_order="left"), self)
+        items, numbers = _complete(items), self.find(items["item_id"])
+        numbers[numbers < 0] = self.size + np.arange(np.count_nonzero(numbers < 0))
+        terms = {name: self.terms[name].updated(numbers, items.select(FIELDS[name]).to_series()) for name in FIELDS}
+        return Catalog(pl.concat([self.frame, items], how="diagonal")[placed(self.size, numbers)], terms)
 
     @cached_property
     def ids(self) -> Array:

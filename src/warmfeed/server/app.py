@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from warmfeed.data.errors import InputError, NotFoundError, WarmfeedError
-from warmfeed.server import admin_routes, data_routes, gorse, list_routes
+from warmfeed.server import admin_routes, data_routes, gorse, list_routes, tag_routes
 from warmfeed.server.guard import Guard
 from warmfeed.server.keys import Keys
 from warmfeed.server.service import Service, TooManyError
@@ -46,7 +46,7 @@ def create_app(workspace: Workspace) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.router.redirect_slashes = False
-    for routes in (list_routes, data_routes, admin_routes, gorse):
+    for routes in (list_routes, data_routes, tag_routes, admin_routes, gorse):
         app.include_router(routes.router)
     app.add_middleware(Guard, keys=Keys.load(workspace.path), settings=workspace.settings.server)
     for error in (WarmfeedError, RequestValidationError, ValidationError, ClientDisconnect):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from warmfeed.data.errors import InputError, NotFoundError
-from warmfeed.data.schemas import ATTRIBUTES, REQUIRED, SCHEMAS, Kind
+from warmfeed.data.schemas import ATTRIBUTES, READ_SCHEMAS, REQUIRED, Kind, ReadKind
 from warmfeed.recall.catalog import DEFAULT_DOMAIN
 from warmfeed.server.service import Service
 from warmfeed.server.wire import Json, Running, reply, takes
@@ -42,31 +42,34 @@ def _schema(dtype: Any) -> dict[str, Any]:
     return {"type": ["number" if dtype.is_numeric() else "boolean" if dtype == pl.Boolean else "string", "null"]}
 
 
-def _row(kind: Kind) -> dict[str, Any]:
+def row_schema(kind: ReadKind) -> dict[str, Any]:
     """Further keys are kept as attributes."""
-    columns = {name: _schema(dtype) for name, dtype in SCHEMAS[kind].items() if name != ATTRIBUTES}
+    columns = {name: _schema(dtype) for name, dtype in READ_SCHEMAS[kind].items() if name != ATTRIBUTES}
     return {"type": "object", "properties": columns}
 
 
-def _rows(kind: Kind) -> dict[str, Any]:
+def rows_schema(kind: ReadKind) -> dict[str, Any]:
     return takes(
-        {"type": "array", "items": _row(kind) | {"required": [group[0] for group in REQUIRED[kind] if len(group) == 1]}}
+        {
+            "type": "array",
+            "items": row_schema(kind) | {"required": [group[0] for group in REQUIRED[kind] if len(group) == 1]},
+        }
     )
 
 
-@router.post("/items", response_model=Stored, openapi_extra=_rows("items"))
+@router.post("/items", response_model=Stored, openapi_extra=rows_schema("items"))
 def add_items(service: Running, body: Json) -> Response:
     """Add items, or change the given keys of those that are stored."""
     return _store(service, "items", body)
 
 
-@router.post("/events", response_model=Stored, openapi_extra=_rows("events"))
+@router.post("/events", response_model=Stored, openapi_extra=rows_schema("events"))
 def add_events(service: Running, body: Json) -> Response:
     """Record events. With an `event_id`, a retry changes nothing."""
     return _store(service, "events", body)
 
 
-@router.post("/users", response_model=Stored, openapi_extra=_rows("users"))
+@router.post("/users", response_model=Stored, openapi_extra=rows_schema("users"))
 def add_users(service: Running, body: Json) -> Response:
     """Declare users' languages and interests."""
     return _store(service, "users", body)
@@ -85,7 +88,7 @@ def item(service: Running, item_id: str) -> Response:
     return reply(as_posted(service.item(item_id)))
 
 
-@router.patch("/items/{item_id:id}", openapi_extra=takes(_row("items")))
+@router.patch("/items/{item_id:id}", openapi_extra=takes(row_schema("items")))
 def change_item(service: Running, item_id: str, body: Json) -> Response:
     """Change the given keys; null clears one. `{"hidden": true}` takes the item out of every list at once."""
     service.item(item_id)
@@ -105,7 +108,7 @@ def user(service: Running, user_id: str) -> Response:
     return reply(_user(service, user_id))
 
 
-@router.patch("/users/{user_id:id}", openapi_extra=takes(_row("users")))
+@router.patch("/users/{user_id:id}", openapi_extra=takes(row_schema("users")))
 def change_user(service: Running, user_id: str, body: Json) -> Response:
     _user(service, user_id)
     warnings = _change(service, "users", "user_id", user_id, body)

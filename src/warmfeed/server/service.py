@@ -14,7 +14,7 @@ import polars as pl
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.readers import ReadOptions, Table, read_table
 from warmfeed.data.rejects import SKIP_ADVICE
-from warmfeed.data.schemas import Kind
+from warmfeed.data.schemas import ReadKind
 from warmfeed.feed.experiments import arm_of, as_in_arm
 from warmfeed.feed.pipeline import Lists, Page
 from warmfeed.recall.channels.trending import standing
@@ -119,7 +119,7 @@ class Service:
         listed = split(lister, lister.ranked(asker, item_ids))[0]
         return Answer(listed, self._logged("rank", asker.user_id, listed, [], {}), None)
 
-    def read(self, kind: Kind, rows: Any) -> Table:
+    def read(self, kind: ReadKind, rows: Any) -> Table:
         """Posted rows, checked. An event with no time happened now."""
         if not isinstance(rows, list):
             raise InputError(f"The body must be a JSON list of {kind}, as in [{{...}}, {{...}}].")

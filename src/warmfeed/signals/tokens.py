@@ -7,7 +7,7 @@ from icu4py.breakers import WordBreaker
 from icu4py.locale import Locale
 
 _ROOT = Locale("")
-_HAN_RUN = re.compile("([\u3007\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af]+)")
+HAN_RUN = re.compile("([\u3007\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af]+)")
 _KANA = re.compile("[\u3041-\u3096\u30a1-\u30fa]")
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 # Joiners, soft hyphens, direction marks and variation selectors change how a word looks, not which word it is.
@@ -28,12 +28,17 @@ def fold(text: str) -> str:
 
 def tokenize(text: str) -> list[str]:
     """The folded words of `text`, in order, without punctuation, symbols or emoji."""
-    text = _SEPARATOR.sub(" ", fold(text))
+    return segment(fold(text))
+
+
+def segment(text: str) -> list[str]:
+    """The words of `text` as it spells them."""
+    text = _SEPARATOR.sub(" ", text)
     # Japanese shares its characters with Chinese, and ICU's dictionary knows it where jieba's does not.
     if text.isascii() or _KANA.search(text):
         return _words(text)
     words = []
-    for index, run in enumerate(_HAN_RUN.split(text)):
+    for index, run in enumerate(HAN_RUN.split(text)):
         words += _chinese_words(run) if index % 2 else _words(run)
     return words
 

@@ -34,19 +34,26 @@ def understand(
     `language` is never null. An item without text has no words and an embedding of zeros. `progress` follows the
     encoder, which takes nearly all of the time.
     """
+    signals = [item_languages(items), _words(item_texts(items))]
+    return embedded(items.with_columns(signals), encoder, progress)
+
+
+def embedded(
+    items: pl.DataFrame, encoder: TextEncoder | None, progress: Callable[[int, int], None] | None = None
+) -> pl.DataFrame:
     texts = item_texts(items)
-    signals = [_languages(items["language"].cast(pl.String), texts), _words(texts)]
     has_text = texts.is_not_null().to_numpy()
-    if encoder is not None and has_text.any():
-        vectors = encoder.encode(texts.drop_nulls().to_list(), progress)
-        if not has_text.all():
-            found, vectors = vectors, np.zeros((len(texts), vectors.shape[1]), np.float32)
-            vectors[has_text] = found
-        signals.append(pl.Series("embedding", vectors))
-    return items.with_columns(signals)
+    if encoder is None or not has_text.any():
+        return items
+    vectors = encoder.encode(texts.drop_nulls().to_list(), progress)
+    if not has_text.all():
+        found, vectors = vectors, np.zeros((len(texts), vectors.shape[1]), np.float32)
+        vectors[has_text] = found
+    return items.with_columns(pl.Series("embedding", vectors))
 
 
-def _languages(declared: pl.Series, texts: pl.Series) -> pl.Series:
+def item_languages(items: pl.DataFrame) -> pl.Series:
+    declared, texts = items["language"].cast(pl.String), item_texts(items)
     codes = {name: language_code(name) for name in declared.drop_nulls().unique()}
     languages = declared.replace_strict(codes, default=None, return_dtype=pl.String)
     rows = (languages.is_null() & texts.is_not_null()).arg_true()

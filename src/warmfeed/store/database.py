@@ -9,10 +9,10 @@ import polars as pl
 import sqlalchemy as sa
 
 from warmfeed.data import attributes
-from warmfeed.data.errors import InputError
+from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, REQUIRED, SCHEMAS, Kind
 from warmfeed.data.table import Table
-from warmfeed.store import event_log, frames, history, tallies, upserts
+from warmfeed.store import event_log, frames, history, reviews, tallies, upserts
 from warmfeed.store.connections import Connections
 from warmfeed.store.listing import Listing
 from warmfeed.store.migrate import migrate
@@ -55,6 +55,7 @@ class Store:
     def __init__(self, url: str, wait_seconds: float = 120) -> None:
         self._connections = Connections(url, wait_seconds)
         self.served = Served(self._connections)
+        self.reviews = reviews.Reviews(self._connections)
         self.listing = Listing(self._connections)
         try:
             with self._connections.open() as connection:
@@ -116,8 +117,21 @@ class Store:
                 for chunk in frames.chunks(frames.possible_ids(ids))
             )
             if count:
+                reviews.erase(connection, frames.possible_ids(ids))
                 connection.execute(_SET_MARKS, {"items": marks.items + 1})
         return count
+
+    def decide(self, decisions: pl.DataFrame) -> int:
+        """Keep `reviews.DECISIONS`, and count those that change anything. Their items count as changed."""
+        with self._writing() as (connection, marks):
+            if unknown := reviews.unknown_items(connection, decisions["item_id"]):
+                raise NotFoundError(f"The item {unknown[0]!r:.200} was not found, so no decision was stored.")
+            changes = reviews.decide(connection, decisions)
+            for chunk in frames.chunks(changes["item_id"].unique().to_list()):
+                connection.execute(sa.update(items).values(revision=marks.items + 1).where(items.c.item_id.in_(chunk)))
+            if changes.height:
+                connection.execute(_SET_MARKS, {"items": marks.items + 1})
+        return changes.height
 
     def delete_users(self, ids: Sequence[str]) -> int:
         """Erase the users' profiles, events and served pages, and say how many of them had any."""

@@ -6,15 +6,15 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 import safetensors.numpy
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from warmfeed.data.errors import NotFoundError, WorkspaceError
 from warmfeed.store.durable import put_in_place
@@ -22,6 +22,7 @@ from warmfeed.store.durable import put_in_place
 FORMAT = 1
 _PIN, _REBUILD, _PARTIAL = "pinned", "last-rebuild.json", ".partial"
 _MANIFEST, _CATALOG, _ARRAYS = "manifest.json", "catalog.parquet", "arrays.safetensors"
+_TAGGER = "tagger.safetensors"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,24 @@ class Contents:
     manifest: dict[str, Any]
     catalog: pl.DataFrame
     arrays: Mapping[str, np.ndarray]
+    tagger: Mapping[str, np.ndarray] = field(default_factory=dict)  # described by the manifest's "tagger"
+
+
+class _OnDisk(Mapping[str, np.ndarray]):
+    """Arrays that are read when they are asked for. The file stays open, so it may be removed meanwhile."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = safe_open(path, "numpy")
+        self._names = dict.fromkeys(self._file.keys())
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._file.get_tensor(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 class Snapshots:
@@ -84,8 +103,9 @@ class Snapshots:
             partial.mkdir(parents=True)
             (partial / _MANIFEST).write_text(json.dumps({"format": FORMAT, **contents.manifest}, indent=1), "utf-8")
             contents.catalog.write_parquet(partial / _CATALOG, compression="lz4")
-            arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}
-            (partial / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
+            for file, held in ((_ARRAYS, contents.arrays), (_TAGGER, contents.tagger)):
+                arrays = {name: np.ascontiguousarray(array) for name, array in held.items()}
+                (partial / file).write_bytes(safetensors.numpy.save(arrays))
             put_in_place(partial, self._path(number))
         except OSError as error:
             shutil.rmtree(partial, ignore_errors=True)
@@ -113,8 +133,16 @@ class Snapshots:
         manifest, path = self.manifest(number), self._path(number)
         try:
             catalog = pl.read_parquet(path / _CATALOG, glob=False).rechunk()
-            return Contents(manifest, catalog, safetensors.numpy.load_file(path / _ARRAYS))
+            return Contents(manifest, catalog, safetensors.numpy.load_file(path / _ARRAYS), self.tagger(number)[1])
         except (OSError, SafetensorError, pl.exceptions.PolarsError) as error:
+            raise self._damaged(number, error) from None
+
+    def tagger(self, number: int) -> tuple[dict[str, Any], Mapping[str, np.ndarray]]:
+        """The tagger's manifest and arrays, which are empty if the snapshot has none."""
+        manifest = self.manifest(number).get("tagger", {})
+        try:
+            return manifest, _OnDisk(self._path(number) / _TAGGER) if manifest else {}
+        except (OSError, SafetensorError) as error:
             raise self._damaged(number, error) from None
 
     def _write(self, name: str, text: str) -> None:

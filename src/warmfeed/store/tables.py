@@ -5,7 +5,7 @@ Times are microseconds since 1970, lists and attributes are JSON text, and a vec
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 
 # In SQLite only a key declared INTEGER is the row id, which saves an index.
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -116,4 +116,19 @@ served = sa.Table(
     sa.Index("served_by_session", "session"),
     sa.Index("served_by_user", "user_id"),
     sa.Index("served_by_time", "time"),
+)
+
+# A tag of an item that waits for review, or on which someone has decided. `tag_id` is the same for all its spellings.
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("item_id", _ID, primary_key=True),
+    sa.Column("tag_id", _ID, primary_key=True),
+    sa.Column("tag", sa.Text, nullable=False),
+    sa.Column("score", sa.Double),
+    sa.Column("source", sa.Text),
+    sa.Column("usefulness", sa.Double),
+    sa.Column("queued_at", sa.BigInteger),
+    sa.Column("accepted", sa.Boolean),
+    sa.Column("decided_at", sa.BigInteger),
 )

@@ -21,6 +21,7 @@ from warmfeed.feed.pipeline import Lists, Page
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.numerics.threads import cores, in_parallel
 from warmfeed.recall.batch import Batch, Interests
+from warmfeed.recall.catalog import TAG
 from warmfeed.recall.eligibility import Filters, eligible
 from warmfeed.store.database import Store
 from warmfeed.workspace.live import View
@@ -121,6 +122,16 @@ class Lister:
 
     def trending(self, filters: Filters, n: int) -> Rows:
         return self.pipeline.trending(self.gate([], filters, Rows.empty(1)), n)
+
+    def profile(self, asker: Asker, n: int) -> pl.DataFrame:
+        """The tags of what a user liked, by recency, chance and rarity. The weights of all of them sum to 1."""
+        anchors, tags = self.batch([asker]).anchors, self.catalog.terms["tags"]
+        held = tags.held.take(anchors.columns)
+        weights = anchors.values[held.owners] * held.values * tags.rarity[held.columns]
+        rows = pl.DataFrame({"tag": tags.names.gather(held.columns), "weight": weights.astype(np.float64)})
+        rows = rows.filter(pl.col("tag").str.starts_with(TAG)).group_by(pl.col("tag").str.strip_prefix(TAG)).sum()
+        rows = rows.with_columns(pl.col("weight") / pl.col("weight").sum())
+        return rows.sort("weight", "tag", descending=[True, False]).head(n)
 
     def scored(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """`pairs` with a score, which is null for an unknown item."""

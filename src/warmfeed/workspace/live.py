@@ -5,13 +5,15 @@ from __future__ import annotations
 import logging
 import threading
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from warmfeed.build.inputs import catalog_rows, text_encoder, unknown_rows, with_nodes
+from warmfeed.build.inputs import catalog_rows, tagging_of, text_encoder, unknown_rows, with_nodes
 from warmfeed.build.model import Model
+from warmfeed.build.tags import revised
 from warmfeed.data.errors import ModelError, WorkspaceError
 from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
@@ -24,6 +26,8 @@ from warmfeed.recall.eligibility import Availability
 from warmfeed.recall.log import Histories, number_users
 from warmfeed.store.database import Marks, Store
 from warmfeed.store.snapshots import Snapshots
+from warmfeed.tagging.pipeline import Tagging
+from warmfeed.tagging.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +42,7 @@ class View:
     snapshot: int | None  # None before the first build
     model: Model  # its marks say how far it has been brought
     encoder: TextEncoder | None  # the snapshot's own
+    tagging: Tagging
     built: tuple[Activity, int]  # the activity in the snapshot, and the mark of its events
     counted: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # sorted keys of the standings since
     early: pl.DataFrame | None = None  # events whose item has not arrived
@@ -53,11 +58,14 @@ class View:
         (activity, mark), pipeline = self.built, self.model.pipeline
         pipeline = pipeline.updated(replace(pipeline.sources, activity=activity))
         model = replace(self.model, pipeline=pipeline, marks=replace(self.model.marks, events=mark))
-        return View(self.snapshot, model, self.encoder, self.built)
+        return View(self.snapshot, model, self.encoder, self.tagging, self.built)
 
 
 class Live:
-    def __init__(self, store: Store, snapshots: Snapshots, settings: Settings, folder: Path) -> None:
+    def __init__(
+        self, store: Store, snapshots: Snapshots, settings: Settings, folder: Path, vocabulary: Vocabulary
+    ) -> None:
+        self.vocabulary = vocabulary
         self.store, self.snapshots, self.settings, self.folder = store, snapshots, settings, folder
         self.view: View | None = None
         self._lock = threading.Lock()
@@ -81,12 +89,14 @@ class Live:
             raise WorkspaceError(f"Snapshot {number} was built from more than this store holds. Run `warmfeed build`.")
         if before and (before.model.text_model, before.model.text_revision) == (model.text_model, model.text_revision):
             encoder = before.encoder
-        elif model.text_model:
-            encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
         else:
-            encoder = None
+            encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
         model = replace(model, pipeline=replace(model.pipeline, rule_settings=self.settings.rules))
-        return View(number, model, encoder, (model.pipeline.sources.activity, model.marks.events))
+        model = model.over(revised(model.pipeline.sources.catalog, self.vocabulary))
+        tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder)
+        if encoder and model.tagger.encoder in (None, (model.text_model, model.text_revision)):
+            tagging = replace(tagging, encoder=encoder)  # one copy of the model serves both
+        return View(number, model, encoder, tagging, (model.pipeline.sources.activity, model.marks.events))
 
     def caught_up(self, view: View, erase: bool = True) -> View:
         """To take erased events out of the counts, all events since the build are counted again, if `erase`."""
@@ -135,10 +145,11 @@ class Live:
             return catalog
         items, triples = self.store.items(model.marks.items), self.store.triples()
         unknown = unknown.filter(~unknown.is_in(items["item_id"].implode()))
+        understood = partial(catalog_rows, items, triples, self.store.reviews.decisions(items["item_id"].to_list()))
         try:
-            rows = catalog_rows(items, triples, view.encoder)
+            rows = understood(view.tagging, view.encoder)
         except ModelError as error:
             log.warning("New items are matched by their words and tags alone until the next build. %s", error)
-            rows = catalog_rows(items, triples, None)
+            rows = understood(view.tagging, None)
         catalog = catalog.updated(pl.concat([rows, unknown_rows(unknown, triples, listed=True)], how="diagonal"))
         return catalog if marks.graph == model.marks.graph else catalog.updated(with_nodes(catalog.frame, triples))

@@ -7,31 +7,30 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
-from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
 from warmfeed.data.errors import InputError, NotFoundError, WorkspaceError
 from warmfeed.data.readers import ReadOptions, Source
 from warmfeed.data.schemas import Kind
-from warmfeed.data.settings import Effort, Settings
+from warmfeed.data.settings import Effort, Part, Settings
 from warmfeed.data.table import DateOrder
 from warmfeed.store.database import Store
 from warmfeed.store.snapshots import Snapshots
-from warmfeed.workspace import importing
+from warmfeed.workspace import arguments, importing
+from warmfeed.workspace.arguments import Id
 
 if TYPE_CHECKING:
-    from warmfeed.encoders.text import TextEncoder
-    from warmfeed.recall.eligibility import Filters
+    from warmfeed.build.steps import Builder
+    from warmfeed.tagging.pipeline import Strategy
+    from warmfeed.tagging.vocabulary import Vocabulary
     from warmfeed.workspace.lists import Lister
     from warmfeed.workspace.live import Live
+    from warmfeed.workspace.tagger import Tagger
 
 log = logging.getLogger(__name__)
-
-LONGEST_LIST = 10_000
-Id = str | int
 
 
 class Workspace:
@@ -46,6 +45,7 @@ class Workspace:
         self.path = Path(path).expanduser().absolute()
         self.settings = Settings.load(self.path)
         self.snapshots = Snapshots(self.path / self.settings.snapshot_folder)
+        self._held_tagger: tuple[object, Tagger] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -86,6 +86,7 @@ class Workspace:
         users: Source | None = None,
         *,
         effort: Effort = "standard",
+        only: Part | None = None,
         columns: Mapping[str, str] | None = None,
         date_order: DateOrder | None = None,
         skip_bad_rows: bool = False,
@@ -93,12 +94,13 @@ class Workspace:
     ) -> dict[str, Any]:
         """Import any tables that are given, train on the store, publish a snapshot, and give its report.
 
+        `only` trains the feed or the tagger alone, and keeps the other as it is served.
         With `unless_worse`, a model that is clearly worse on its holdout than the one being served is refused.
         """
         from warmfeed.build.publishing import build_lock, check_not_worse
-        from warmfeed.build.steps import build
 
-        _check_choice("effort", effort, Effort)
+        arguments.check_choice("effort", effort, Effort)
+        arguments.check_choice("only", only or "feed", Part)
         tables = items, events, graph, users
         importing_too = any(table is not None for table in tables)
         if not importing_too and not self.exists:
@@ -107,10 +109,12 @@ class Workspace:
         with build_lock(self.snapshots):
             if importing_too:
                 self.import_(*tables, columns=columns, date_order=date_order, skip_bad_rows=skip_bad_rows)
-            model = build(self.store, self.settings, effort, self._encoder())
+            builder = self._builder()
+            model = builder.build(effort, only)
             if unless_worse:
                 check_not_worse(model, self.snapshots)
             number = self.snapshots.publish(model.packed(), self.settings.build.keep_snapshots)
+            builder.finish(model)
         return {"snapshot": number, **model.report}
 
     def recommend(
@@ -139,16 +143,16 @@ class Workspace:
         from warmfeed.feed.pipeline import Page
         from warmfeed.workspace.lists import Asker
 
-        asker = Asker(None if user_id is None else _id(user_id, "user"), _ids(recent))
+        asker = Asker(None if user_id is None else arguments.one_id(user_id, "user"), arguments.ids(recent))
         if (asker == Asker()) == (requests is None):
             raise InputError("Give either a user (or recent items), or a table of requests.")
-        page, lister = Page(_length(n), plain, channel, settings=self.settings.feed), self._lister()
+        page, lister = Page(arguments.length(n), plain, channel, settings=self.settings.feed), self._lister()
         if arm is not None:
             arms = self.settings.experiment.arms if self.settings.experiment else {}
             if arm not in arms or arms[arm].own_feed:
                 raise InputError(f"The experiment in warmfeed.toml has no arm {arm!r} that Warmfeed serves.")
             page = as_in_arm(page, arms[arm])
-        filters = _filters(lister.domain(domain), language, category, tag, exclude)
+        filters = arguments.filters(lister.domain(domain), language, category, tag, exclude)
         if unknown := [item_id for item_id in asker.recent if item_id not in lister.catalog.numbers]:
             log.warning("The recent item %.200r is unknown, and was left out.", unknown[0])
         if requests is None:
@@ -167,8 +171,11 @@ class Workspace:
         """A caller's own candidates in the order that suits a user. Unknown and ineligible ones are left out."""
         from warmfeed.workspace.lists import Asker
 
-        lister, asker = self._lister(), Asker(None if user_id is None else _id(user_id, "user"), _ids(recent))
-        return pl.DataFrame(lister.columns(*lister.ranked(asker, _ids(item_ids))))
+        lister, asker = (
+            self._lister(),
+            Asker(None if user_id is None else arguments.one_id(user_id, "user"), arguments.ids(recent)),
+        )
+        return pl.DataFrame(lister.columns(*lister.ranked(asker, arguments.ids(item_ids))))
 
     def similar(
         self,
@@ -183,8 +190,10 @@ class Workspace:
     ) -> pl.DataFrame:
         """Items like one item, by content and by who likes them; from its own domain, unless another is given."""
         lister = self._lister()
-        filters = _filters(domain and lister.domain(domain), language, category, tag, exclude)
-        return pl.DataFrame(lister.columns(lister.similar(_id(item_id, "item"), filters, _length(n))))
+        filters = arguments.filters(domain and lister.domain(domain), language, category, tag, exclude)
+        return pl.DataFrame(
+            lister.columns(lister.similar(arguments.one_id(item_id, "item"), filters, arguments.length(n)))
+        )
 
     def trending(
         self,
@@ -198,8 +207,8 @@ class Workspace:
     ) -> pl.DataFrame:
         """What is popular now. The score is an item's expected share of the next likes."""
         lister = self._lister()
-        filters = _filters(lister.domain(domain), language, category, tag, exclude)
-        return pl.DataFrame(lister.columns(lister.trending(filters, _length(n))))
+        filters = arguments.filters(lister.domain(domain), language, category, tag, exclude)
+        return pl.DataFrame(lister.columns(lister.trending(filters, arguments.length(n))))
 
     def score(self, pairs: Source, *, columns: Mapping[str, str] | None = None) -> pl.DataFrame:
         """The click probability of each row (`user_id`, `item_id`) of `pairs`."""
@@ -207,15 +216,52 @@ class Workspace:
             importing.read("pairs", pairs, ReadOptions(columns or {}), self.settings.events).rows
         )
 
-    def evaluate(self, *, effort: Effort = "quick") -> pl.DataFrame:
-        """Train on all but the newest events, and measure on those. Nothing is published."""
-        from warmfeed.build.steps import read_store
-        from warmfeed.evaluation.report import evaluate
-        from warmfeed.numerics.threads import cores
+    def tag(
+        self,
+        items: Source | None = None,
+        *,
+        title: str | None = None,
+        description: str | None = None,
+        n: int | None = None,
+        strategy: Strategy = "merged",
+        source: str | None = None,
+        quick: bool = False,
+        columns: Mapping[str, str] | None = None,
+    ) -> pl.DataFrame:
+        """As `Tagger.tag`, by the served snapshot. Nothing is stored."""
+        tagger = self._tagger(quick)
+        return tagger.tag(
+            items, title=title, description=description, n=n, strategy=strategy, source=source, columns=columns
+        )
 
-        _check_choice("effort", effort, Effort)
-        evidence = read_store(self.store, self.settings, self._encoder()).evidence
-        return evaluate(evidence, effort, self.settings.feed, cores(self.settings.threads))
+    def tag_rules(self) -> pl.DataFrame:
+        """As `Tagger.rules`."""
+        return self._tagger(False).rules()
+
+    def review(self, *, decided: bool = False) -> pl.DataFrame:
+        """The tags that wait for a decision, the most useful first; or the decisions so far."""
+        from warmfeed.workspace import reviewing
+
+        return (reviewing.decided if decided else reviewing.queue)(self.store, self.vocabulary)
+
+    def decide(self, decisions: Source, *, columns: Mapping[str, str] | None = None) -> dict[str, int]:
+        """Keep each row's `decision`, accept or reject, on a `tag` of a stored `item_id`. It overrides the model."""
+        from warmfeed.workspace import reviewing
+
+        table = importing.read("decisions", decisions, ReadOptions(columns or {}), self.settings.events)
+        return reviewing.decide(self.store, self.vocabulary, table)
+
+    def profile(self, user_id: Id, *, n: int = 20) -> pl.DataFrame:
+        """A user's interests: the tags of what they liked, given or predicted, with weights."""
+        from warmfeed.workspace.lists import Asker
+
+        return self._lister().profile(Asker(arguments.one_id(user_id, "user")), arguments.length(n))
+
+    def evaluate(self, *, effort: Effort = "quick", only: Part | None = None) -> pl.DataFrame:
+        """Measure feeds on the newest events and tags on held-out items, as the data allows. Nothing is published."""
+        arguments.check_choice("effort", effort, Effort)
+        arguments.check_choice("only", only or "feed", Part)
+        return self._builder().evaluate(effort, only)
 
     def experiment(self, name: str | None = None) -> pl.DataFrame:
         """Click rates by arm, with intervals, of an experiment that the server ran; by default the current one."""
@@ -243,12 +289,12 @@ class Workspace:
 
     def forget(self, user_id: Id) -> None:
         """Erase a user's profile, events and served lists now. The models forget them at the next build."""
-        if not self.store.delete_users([_id(user_id, "user")]):
+        if not self.store.delete_users([arguments.one_id(user_id, "user")]):
             raise NotFoundError(f"The user {user_id!r:.200} was not found.")
 
     def export(self, table: Kind) -> pl.DataFrame:
         """The stored `items`, `events`, `graph` or `users`, in a form that imports back."""
-        _check_choice("table", table, Kind)
+        arguments.check_choice("table", table, Kind)
         return self.store.export(table)
 
     def status(self) -> dict[str, Any]:
@@ -283,7 +329,13 @@ class Workspace:
     def live(self) -> Live:
         from warmfeed.workspace.live import Live
 
-        return Live(self.store, self.snapshots, self.settings, self.path)
+        return Live(self.store, self.snapshots, self.settings, self.path, self.vocabulary)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        from warmfeed.workspace.tagger import read_vocabulary
+
+        return read_vocabulary(self.settings, self.path)
 
     @property
     def _url(self) -> str:
@@ -300,11 +352,18 @@ class Workspace:
             raise WorkspaceError(f"The workspace {self.path} cannot be made: {error.strerror}.") from None
         return self.path
 
-    def _encoder(self) -> TextEncoder | None:
-        from warmfeed.build.inputs import text_encoder
+    def _builder(self) -> Builder:
+        from warmfeed.build.steps import Builder
 
-        settings = self.settings
-        return text_encoder(settings.text_model, self.path, settings.threads) if settings.text_model else None
+        return Builder(self.store, self.snapshots, self.settings, self.path, self.vocabulary)
+
+    def _tagger(self, quick: bool) -> Tagger:
+        from warmfeed.workspace.tagger import Tagger
+
+        wanted = self.snapshots.current(), self.exists, quick
+        if (held := self._held_tagger) is None or held[0] != wanted:
+            held = self._held_tagger = wanted, Tagger(self, quick=quick)
+        return held[1]
 
     def _lister(self) -> Lister:
         from warmfeed.workspace.lists import Lister
@@ -316,35 +375,3 @@ def sqlite_url(path: Path) -> str:
     from sqlalchemy import URL
 
     return URL.create("sqlite", database=str(path)).render_as_string()
-
-
-def _filters(
-    domain: str | None, language: str | None, category: str | None, tag: str | None, exclude: Iterable[Id]
-) -> Filters:
-    from warmfeed.recall.eligibility import Filters
-
-    if not all(value is None or isinstance(value, str) for value in (language, category, tag)):
-        raise InputError("language, category and tag each take one text.")
-    return Filters.of(domain, language, category, tag, _ids(exclude))
-
-
-def _ids(values: Iterable[Id] | None) -> tuple[str, ...]:
-    values = () if values is None else values
-    return tuple(_id(value, "item") for value in ([values] if isinstance(values, str | Integral) else values))
-
-
-def _id(value: object, what: str) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | Integral) or not str(value).strip():
-        raise InputError(f"{value!r:.60} is not a {what} id, which is text or a whole number.")
-    return str(value).strip()
-
-
-def _length(n: int) -> int:
-    if not isinstance(n, Integral) or not 1 <= n <= LONGEST_LIST:
-        raise InputError(f"n must be a whole number from 1 to {LONGEST_LIST:,}, not {n!r}.")
-    return int(n)
-
-
-def _check_choice(name: str, value: str, choices: Any) -> None:
-    if value not in get_args(choices):
-        raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}.")

@@ -13,6 +13,7 @@ from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channel import Corpus, Learned
 
 LABELLED, SPELLED_OUT = 1.0, 0.8  # how well a tag or category, and words of the title, match an interest
+LIKELY = 0.4  # and a predicted tag that has at least this chance
 CLOSE = 0.35  # the cosine from which a title's meaning counts as a match
 CACHED_ENTRIES = 2_000_000
 
@@ -100,6 +101,8 @@ class DeclaredInterests:
             )
         for label in terms["tags"].spelled:
             if label.endswith((f": {name}", f"/{name}")):
+                likely = terms["tags"].having(label, least=LIKELY)
+                strengths[likely] = np.maximum(strengths[likely], LIKELY)
                 strengths[terms["tags"].having(label)] = LABELLED
         items = strengths.nonzero()[0]
         if self._cached > CACHED_ENTRIES:

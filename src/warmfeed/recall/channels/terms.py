@@ -39,7 +39,7 @@ class SharedTerms:
         self.vectors, self.width = terms.shared, len(terms.common)
         # Among equal matches the livelier and the newer item comes first.
         lively = 1 + 0.05 * np.log1p(activity.trend * catalog.size) + 0.05 / (1 + activity.ages(catalog) / 86400)
-        holders = terms.holders.take(terms.common)
+        holders = self.vectors.transposed(self.width)
         holders = holders.weighted(holders.values * (lively * catalog.listed)[holders.columns])
         gate = Gate(np.ones(catalog.size, bool), Rows.empty(self.width), activity.new(catalog))
         self.holders, self.best_holders = holders, capped(holders, gate)
@@ -64,17 +64,23 @@ class SharedTerms:
         pooled = likeness.by_terms(batch.anchors, items, self.vectors, self.width)
         anchors = closest_anchors(batch.anchors, items, pooled, self.worth_saying)
         shared = _rarest_shared(anchors, items.columns, *self.vectors)
-        return self._worded(anchors, [self.spelled[term] if term >= 0 else None for term in shared.tolist()])
+        return self._worded(anchors, items.columns, shared)
 
-    def _worded(self, anchors: Array, terms: list[str | None]) -> Sequence[str | None]:
-        return terms
+    def _worded(self, anchors: Array, items: Array, terms: Array) -> Sequence[str | None]:
+        return [self.spelled[term] if term >= 0 else None for term in terms.tolist()]
 
 
 class Tags(SharedTerms):
-    """Tags and categories."""
+    """Categories, and tags: given ones, and predicted ones by their chances."""
 
     name: ClassVar[str] = "tags"
     places: ClassVar[tuple[int, int]] = (10, 15)
+
+    def _worded(self, anchors: Array, items: Array, terms: Array) -> Sequence[str | None]:
+        tags = self.catalog.terms[self.name]
+        sure = _sure(anchors, items, np.where(terms < 0, -1, tags.common[terms]), *tags.held).tolist()
+        named = zip(super()._worded(anchors, items, terms), sure, strict=True)
+        return [name if certain or not name else f"likely {name}" for name, certain in named]
 
 
 class Authors(SharedTerms):
@@ -89,9 +95,9 @@ class Graph(SharedTerms):
 
     name: ClassVar[str] = "graph"
 
-    def _worded(self, anchors: Array, terms: list[str | None]) -> Sequence[str | None]:
-        cited = citing(self.catalog, anchors, "you {} {}")
-        return [anchor and f"{anchor} → {node} → this" for anchor, node in zip(cited, terms, strict=True)]
+    def _worded(self, anchors: Array, items: Array, terms: Array) -> Sequence[str | None]:
+        cited, nodes = citing(self.catalog, anchors, "you {} {}"), super()._worded(anchors, items, terms)
+        return [anchor and f"{anchor} → {node} → this" for anchor, node in zip(cited, nodes, strict=True)]
 
 
 class Words(SharedTerms):
@@ -102,9 +108,9 @@ class Words(SharedTerms):
     places: ClassVar[tuple[int, int]] = (15, 25)
     worth_saying: ClassVar[float] = 0.1
 
-    def _worded(self, anchors: Array, terms: list[str | None]) -> Sequence[str | None]:
-        cited = citing(self.catalog, anchors, "because you {} {}")
-        return [anchor and f"{anchor}, which also says “{word}”" for anchor, word in zip(cited, terms, strict=True)]
+    def _worded(self, anchors: Array, items: Array, terms: Array) -> Sequence[str | None]:
+        cited, words = citing(self.catalog, anchors, "because you {} {}"), super()._worded(anchors, items, terms)
+        return [anchor and f"{anchor}, which also says “{word}”" for anchor, word in zip(cited, words, strict=True)]
 
 
 def capped(holders: Rows, gate: Gate) -> Rows:
@@ -130,3 +136,14 @@ def _rarest_shared(anchors: Array, items: Array, bounds: Array, terms: Array, va
                     if terms[mine] == terms[theirs]:
                         best, found[pair] = values[mine], terms[mine]
     return found
+
+
+@kernel
+def _sure(anchors: Array, items: Array, wanted: Array, bounds: Array, terms: Array, chances: Array) -> Array:
+    """Whether both of each pair have their term for certain."""
+    sure = np.ones(len(items), np.bool_)
+    for pair in np.flatnonzero(wanted >= 0):
+        for item in (anchors[pair], items[pair]):
+            for entry in range(bounds[item], bounds[item + 1]):
+                sure[pair] &= terms[entry] != wanted[pair] or chances[entry] >= 1
+    return sure

@@ -1,0 +1,36 @@
+"""From scores to chances, and to the bar above which they can be trusted."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEAST_ABOVE = 20  # cases above a bar, without which its precision is not known
+
+
+def platt(scores: NDArray[Any], hits: NDArray[Any], weights: NDArray[Any] | float = 1.0) -> tuple[float, float]:
+    """The slope and intercept that turn scores into log odds."""
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
+    shares = np.broadcast_to(weights / hits.sum(), hits.shape)
+
+    def loss(line: NDArray[Any]) -> tuple[float, NDArray[Any]]:
+        odds = line[0] * scores.astype(np.float64) + line[1]
+        errors = shares * (expit(odds) - hits)
+        return shares @ (np.logaddexp(0, odds) - hits * odds), np.array([errors @ scores, errors.sum()])
+
+    slope, intercept = minimize(loss, [1.0, -5.0], jac=True, bounds=[(0.1, 20), (-50, 50)]).x
+    return slope, intercept
+
+
+def bars(chances: NDArray[Any], hits: NDArray[Any], precisions: NDArray[Any]) -> NDArray[Any]:
+    """For each precision, the lowest chance from which it holds with a standard error to spare, or infinity."""
+    order = np.argsort(-chances, kind="stable")
+    count = np.arange(1, len(order) + 1)
+    precision = (hits[order].cumsum() + 0.5) / (count + 1)
+    sure = precision - np.sqrt(precision * (1 - precision) / count)
+    # A bar takes in every case with the same chance.
+    sure[(count < LEAST_ABOVE) | (np.diff(chances[order], append=-1) == 0)] = 0
+    reached = np.maximum.accumulate(sure[::-1])[::-1]
+    return np.append(np.inf, chances[order])[np.searchsorted(-reached, -precisions, "right")]

@@ -1,0 +1,89 @@
+"""The review queue: tags that wait for a person's decision, and the decisions, which are kept."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import polars as pl
+import sqlalchemy as sa
+
+from warmfeed.data.schemas import TIME, to_micros
+from warmfeed.store import frames, upserts
+from warmfeed.store.connections import Connections
+from warmfeed.store.tables import items, reviews
+
+KEY = ["item_id", "tag_id"]
+_TAG = {"item_id": pl.String(), "tag_id": pl.String(), "tag": pl.String()}
+QUEUED = pl.Schema(_TAG | {"score": pl.Float64(), "source": pl.String(), "usefulness": pl.Float64()})
+DECISIONS = pl.Schema(_TAG | {"accepted": pl.Boolean(), "decided_at": TIME})
+_ROWS = pl.Schema({**QUEUED, "queued_at": TIME, **DECISIONS})
+_IS_OPEN = reviews.c.accepted.is_(None)
+
+
+class Reviews:
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+
+    def queue(self) -> pl.DataFrame:
+        """With each item's title, the most useful first. Hidden items need no review."""
+        columns = {**QUEUED, "title": pl.String()}
+        query = frames.select(reviews, QUEUED).add_columns(items.c.title)
+        query = query.join(items, items.c.item_id == reviews.c.item_id).where(_IS_OPEN, ~items.c.hidden)
+        with self._connections.open() as connection:
+            return frames.fetch(connection, query, columns).sort("usefulness", *KEY, descending=[True, False, False])
+
+    def decisions(self, item_ids: Sequence[str] | None = None) -> pl.DataFrame:
+        """Of some items or of all, the oldest first."""
+        with self._connections.open() as connection:
+            if item_ids is None:
+                rows = frames.fetch(connection, frames.select(reviews, DECISIONS).where(~_IS_OPEN), DECISIONS)
+            else:
+                rows = frames.fetch_by_id(connection, reviews.c.item_id, frames.possible_ids(item_ids), DECISIONS)
+        return rows.drop_nulls("accepted").sort("decided_at", *KEY)
+
+    def refill(self, unsure: pl.DataFrame, budget: int, now: datetime) -> None:
+        """`unsure` holds, as `QUEUED` and the best first, all tags that are worth a decision; others leave the queue.
+
+        No more than `budget` wait at a time, and no more than that join on one day.
+        """
+        today = to_micros(now.replace(hour=0, minute=0, second=0, microsecond=0))
+        with self._connections.writing() as connection:
+            waiting = frames.fetch(connection, frames.select(reviews, KEY).where(_IS_OPEN), {k: _TAG[k] for k in KEY})
+            stale = waiting.join(unsure, on=KEY, how="anti")
+            _delete(connection, stale, _IS_OPEN)
+            joined = connection.scalar(sa.select(sa.func.count()).where(reviews.c.queued_at >= today)) or 0
+            room = max(budget - max(joined, waiting.height - stale.height), 0)
+            fresh = unsure.join(waiting, on=KEY, how="anti", maintain_order="left").head(room)
+            fresh = fresh.join(_stored(connection, fresh), on=KEY, how="anti")  # decided while the build ran
+            fresh = fresh.filter(~pl.col("item_id").is_in(unknown_items(connection, fresh["item_id"])))
+            frames.insert(connection, reviews, fresh.select(*QUEUED, queued_at=pl.lit(now, TIME)))
+
+
+def decide(connection: sa.Connection, decisions: pl.DataFrame) -> pl.DataFrame:
+    """Keep those of `DECISIONS` that change anything, and give them."""
+    before = _stored(connection, decisions)
+    changes = decisions.join(before, on=[*KEY, "accepted"], how="anti")
+    _delete(connection, changes)
+    frames.insert(connection, reviews, changes.join(before.drop("tag", "accepted", "decided_at"), on=KEY, how="left"))
+    return changes
+
+
+def erase(connection: sa.Connection, item_ids: Sequence[str]) -> None:
+    upserts.delete(connection, reviews.c.item_id, item_ids)
+
+
+def unknown_items(connection: sa.Connection, item_ids: pl.Series) -> list[str]:
+    """Those of the ids that name no stored item."""
+    ids = item_ids.unique(maintain_order=True).to_list()
+    stored = frames.fetch_by_id(connection, items.c.item_id, ids, {"item_id": pl.String(), "deleted": pl.Boolean()})
+    there = set(stored.filter(~pl.col("deleted"))["item_id"])
+    return [item_id for item_id in ids if item_id not in there]
+
+
+def _stored(connection: sa.Connection, keys: pl.DataFrame) -> pl.DataFrame:
+    return frames.fetch_by_id(connection, reviews.c.item_id, keys["item_id"].unique().to_list(), _ROWS)
+
+
+def _delete(connection: sa.Connection, keys: pl.DataFrame, *conditions: sa.ColumnElement[bool]) -> None:
+    if keys.height:
+        equal = (reviews.c[name] == sa.bindparam(name) for name in KEY)
+        connection.execute(sa.delete(reviews).where(*equal, *conditions), keys.select(KEY).to_dicts())

@@ -1,0 +1,1 @@
+"""Content tags: candidates from many sources, merged by one calibrated ranker."""

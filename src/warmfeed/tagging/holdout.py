@@ -1,0 +1,81 @@
+"""Candidates for items that their sources never saw, which is what the ranker must learn from.
+
+One author's items share tags, so most authors are held out whole. The others are split, as known authors are in use.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from warmfeed.numerics.rows import Array
+from warmfeed.numerics.threads import in_parallel
+from warmfeed.tagging.batch import Batch, Examples
+from warmfeed.tagging.candidates import Candidates, Names, gather
+from warmfeed.tagging.source import Learned, Source, Training
+from warmfeed.tagging.sources import SOURCES
+
+log = logging.getLogger(__name__)
+
+FOLDS = 5
+HELD_OUT = 9_000  # items that the ranker needs at most
+NEURAL_HELD_OUT = 3_000  # and past which a further fold is not worth training the networks again
+SPLIT_AUTHORS = 0.25
+PROLIFIC = 0.05  # an author with this share of all items is always split
+CHUNK = 128  # items
+
+
+@dataclass(frozen=True)
+class Holdout:
+    examples: Examples
+    candidates: Candidates
+    hits: Array  # bool [candidates]
+    halves: Array  # bool [items]; an author's are all in one
+    learned: dict[str, Learned]  # by the last fold
+
+
+def learn(names: Sequence[str], examples: Examples, training: Training) -> dict[str, Learned]:
+    return {name: SOURCES[name].learn(examples, training) for name in names if not SOURCES[name].model}
+
+
+def bind(names: Sequence[str], learned: Mapping[str, Learned]) -> dict[str, Source]:
+    return {name: SOURCES[name](learned[SOURCES[name].model or name]) for name in names}
+
+
+def chunks(batch: Batch) -> list[Array]:
+    """The rows, in groups of like length."""
+    order = batch.texts.sizes.argsort(kind="stable")
+    return [order[start : start + CHUNK] for start in range(0, batch.size, CHUNK)]
+
+
+def hold_out(examples: Examples, complete: Array, names: Sequence[str], training: Training) -> Holdout:
+    """Only items whose tags are `complete` are held out, since a tag that the others lack may be right."""
+    rng, groups = np.random.default_rng(0), examples.groups
+    sizes, count = np.bincount(groups), max(FOLDS, examples.size // HELD_OUT)
+    split = (rng.random(len(sizes)) < SPLIT_AUTHORS) | (sizes > PROLIFIC * examples.size)
+    units = np.unique(np.where(split[groups], len(sizes) + np.arange(examples.size), groups), return_inverse=True)[1]
+    turns = rng.permutation(units.max() + 1)[units]
+    folds, halves = turns % count, turns // count % 2 == 0
+    # A caller may leave out the category, so the ranker has to know both cases.
+    asked = examples.without_categories(rng.random(examples.size) < 0.5)
+    wanted = NEURAL_HELD_OUT if any(SOURCES[name].neural for name in names) else 0.8 * HELD_OUT
+    parts: list[Candidates] = []
+    held: list[Array] = []
+    for fold in range(count):
+        inner, rows = examples.take(np.flatnonzero(folds != fold)), np.flatnonzero((folds == fold) & complete)
+        log.info("Learning tags from %s items, with %s held out", f"{inner.size:,}", f"{len(rows):,}")
+        folder = training.checkpoints and training.checkpoints / f"fold-{fold}"
+        learned = learn(names, inner, replace(training, checkpoints=folder))
+        sources, known = bind(names, learned), Names(inner.tags, inner.names)
+        some = [rows[chunk] for chunk in chunks(asked.batch.take(rows))]
+        parts += in_parallel(lambda rows: gather(sources, asked.batch.take(rows), known)[0], some, training.threads)  # noqa: B023
+        held += some
+        if sum(map(len, held)) >= wanted:
+            break
+    order = np.concatenate(held)
+    candidates = Candidates.stack(parts, np.split(np.arange(len(order)), np.cumsum(list(map(len, held)))[:-1]))
+    tested = examples.take(order)
+    return Holdout(tested, candidates, tested.has(candidates.items, candidates.tags), halves[order], learned)

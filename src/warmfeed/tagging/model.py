@@ -1,0 +1,91 @@
+"""All that is learned about tags, as arrays and a manifest. Nothing is unpacked before it is needed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from warmfeed.numerics.forest import Forest
+from warmfeed.numerics.rows import Array
+from warmfeed.tagging.candidates import Names
+from warmfeed.tagging.ranker import Ranker
+from warmfeed.tagging.source import Learned, Source, unpacked_text
+from warmfeed.tagging.sources import SOURCES
+
+UNTRAINED = ("keywords", "hashtags")
+
+
+def quick_ones(names: Sequence[str]) -> list[str]:
+    """The sources that need neither the text encoder nor a network."""
+    return [name for name in names if not (SOURCES[name].encoded or SOURCES[name].neural)]
+
+
+@dataclass(frozen=True)
+class TagModel:
+    """The manifest has `sources`, `effort`, the `text_model` and `text_revision` that it reads, and a `report`."""
+
+    manifest: Mapping[str, Any] = field(default_factory=dict)
+    arrays: Mapping[str, Array] = field(default_factory=dict)  # by "group/name"
+    _bound: dict[str, Source] = field(default_factory=dict, init=False)
+    _rankers: dict[bool, Ranker | None] = field(default_factory=dict, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    @classmethod
+    def of(cls, manifest: Mapping[str, Any], groups: Mapping[str, Learned]) -> TagModel:
+        return cls(
+            manifest, {f"{group}/{name}": array for group, held in groups.items() for name, array in held.items()}
+        )
+
+    @property
+    def sources(self) -> list[str]:
+        return list(self.manifest.get("sources", UNTRAINED))
+
+    @property
+    def is_trained(self) -> bool:
+        return len(self.sources) > len(UNTRAINED)
+
+    @property
+    def encoder(self) -> tuple[str, str] | None:
+        """The text model and revision whose vectors it was trained on."""
+        model = self.manifest.get("text_model")
+        return (model, self.manifest["text_revision"]) if model else None
+
+    def group(self, name: str) -> Learned:
+        return {key.partition("/")[2]: self.arrays[key] for key in self.arrays if key.startswith(f"{name}/")}
+
+    def bound(self, names: Sequence[str]) -> dict[str, Source]:
+        with self._lock:
+            for name in names:
+                if name not in self._bound:
+                    kind = SOURCES[name]
+                    shared = self._bound.get(kind.model)
+                    self._bound[name] = kind(shared.learned if shared else self.group(kind.model or name))
+        return {name: self._bound[name] for name in names}
+
+    def ranker(self, quick: bool) -> Ranker | None:
+        """None if there was too little to train one on."""
+        if quick not in self._rankers:
+            held = self.group(ranker_group(quick or self.sources == quick_ones(self.sources)))
+            lines, bars = (held.pop(name, np.empty(0)) for name in ("lines", "bars"))
+            self._rankers[quick] = Ranker(Forest(**held), lines, bars) if held else None
+        return self._rankers[quick]
+
+    @cached_property
+    def known(self) -> Names:
+        held = self.group("known") or {"tags": np.empty(0, np.uint64), "names": np.empty(0, np.uint8)}
+        return Names(held["tags"], unpacked_text(held["names"]))
+
+    @cached_property
+    def doubts(self) -> tuple[Array, Array]:
+        """The sorted tags that reviewers have rejected, and the share of their chances that is left."""
+        held = self.group("doubts")
+        return held.get("tags", np.empty(0, np.uint64)), held.get("shares", np.empty(0, np.float32))
+
+
+def ranker_group(quick: bool) -> str:
+    return "quick ranker" if quick else "ranker"

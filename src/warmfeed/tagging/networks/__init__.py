@@ -1,0 +1,1 @@
+"""The tagger's networks in PyTorch, which only training imports."""

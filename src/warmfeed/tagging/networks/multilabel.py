@@ -1,0 +1,82 @@
+"""ML-DNN: a fastText-like network from the mean of a text's term vectors to its tags."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from warmfeed.nn.export import exported
+from warmfeed.nn.loop import seeded
+from warmfeed.numerics.rows import Array, positions
+from warmfeed.tagging.batch import Examples
+from warmfeed.tagging.networks.schedule import CATEGORY_DROPOUT, dropped, pretrained, trained, word_names
+from warmfeed.tagging.source import Learned, Training
+from warmfeed.tagging.sources.network import Network, inputs_of
+
+TERMS, PRETRAINED_TERMS, TAGS = 24_000, 8_000, 8_000
+WIDTH, HIDDEN = 128, 256
+EPOCHS = {"standard": 8, "thorough": 10}
+RATE = 2.5e-3
+
+
+class MultiLabel(nn.Module):
+    def __init__(self, terms: int, categories: int, dimensions: int, tags: int) -> None:
+        super().__init__()
+        self.terms, self.categories = nn.Embedding(terms + 1, WIDTH), nn.Embedding(categories + 1, HIDDEN)
+        self.hidden, self.sentence = nn.Linear(WIDTH, HIDDEN), nn.Linear(dimensions, HIDDEN)
+        self.direct = nn.Linear(HIDDEN, HIDDEN)
+        self.dropout, self.tags = nn.Dropout(0.3), nn.Linear(HIDDEN, tags)
+        nn.init.normal_(self.terms.weight, std=0.02)
+        nn.init.zeros_(self.categories.weight)
+
+    def logits(self, terms: Tensor, vectors: Tensor, categories: Tensor) -> Tensor:
+        """From `terms` [batch, terms], where 0 is none."""
+        present = (dropped(terms, 0.15, self.training) > 0).float().unsqueeze(1)
+        mean = (present @ self.terms(terms)).squeeze(1) * (present.sum(2) + 1).rsqrt()
+        category = self.categories(dropped(categories, CATEGORY_DROPOUT, self.training))
+        hidden = self.dropout(self.hidden(mean) + self.sentence(3 * vectors) + category)
+        return self.tags(hidden + self.direct(hidden.relu()))
+
+    def chances(self, terms: Tensor, vectors: Tensor, categories: Tensor) -> Tensor:
+        return self.logits(terms, vectors, categories).softmax(-1)
+
+    def forward(self, terms: Tensor, vectors: Tensor, categories: Tensor, labels: Tensor) -> Tensor:
+        surprise = -self.logits(terms, vectors, categories).float().log_softmax(-1).gather(1, labels.clamp(min=0))
+        given = (labels >= 0).float()
+        return (surprise * given * (given.sum(1, keepdim=True) + 1).rsqrt()).sum() / len(labels)
+
+
+def learn(examples: Examples, training: Training) -> Learned:
+    learned = dict(training.start.get(Network.name) or _vocabularies(examples))
+    tags = positions(learned["tags"], examples.tags)[examples.labels.columns]
+    labels = examples.labels._replace(columns=tags).where(tags >= 0)
+    inputs = inputs_of(examples.batch, learned)
+
+    def batch(rows: Array) -> dict[str, Array]:
+        some = labels.take(rows)
+        return inputs(rows) | {"labels": some.dense(some.columns.astype(np.int64), -1)}
+
+    sample = inputs(np.arange(2))
+    with seeded(training.threads):
+        sizes = len(learned["terms"]), len(learned["categories"]), sample["vectors"].shape[1], len(learned["tags"])
+        module = MultiLabel(*sizes)
+        if Network.name not in training.start:
+            _start_from_the_encoder(module, examples, learned, training)
+        learned |= trained(Network.name, module, examples, batch, training, EPOCHS[training.effort], RATE)
+        usual = np.array([labels.sizes.mean()], np.float32)
+        return learned | {"usual": usual, "graph": exported(module, "chances", sample, ["chances"])}
+
+
+def _vocabularies(examples: Examples) -> Learned:
+    tags = examples.tags[examples.commonest(TAGS, min(2.0, examples.counts.max()))]
+    return {"terms": examples.common_terms(3, TERMS), "categories": examples.categories, "tags": tags}
+
+
+@torch.no_grad()
+def _start_from_the_encoder(module: MultiLabel, examples: Examples, learned: Learned, training: Training) -> None:
+    common = examples.common_terms(3, PRETRAINED_TERMS)
+    names = np.array(word_names(examples, common, "word"), object)
+    words = positions(learned["terms"], common[names != ""]) + 1
+    module.terms.weight[words] += 0.5 * pretrained(names[names != ""].tolist(), WIDTH, training)
+    tags = examples.tags.searchsorted(learned["tags"])
+    module.tags.weight.mul_(0.3).add_(pretrained(examples.names[tags].tolist(), HIDDEN, training))
+    module.tags.bias.copy_(torch.from_numpy(np.log(examples.counts[tags])))

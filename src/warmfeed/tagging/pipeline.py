@@ -1,0 +1,181 @@
+"""The one path from items to their tags, for a file, a request and the catalogue alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from warmfeed.data.errors import InputError
+from warmfeed.data.progress import Progress
+from warmfeed.data.settings import TagSettings
+from warmfeed.encoders.text import TextEncoder
+from warmfeed.numerics.rows import Array, positions
+from warmfeed.numerics.threads import cores, in_parallel
+from warmfeed.signals.keys import codes
+from warmfeed.signals.understand import embedded
+from warmfeed.tagging import edits
+from warmfeed.tagging.abstract import Topics, built_in
+from warmfeed.tagging.batch import Batch, tagged_text
+from warmfeed.tagging.candidates import Candidates, gather, located
+from warmfeed.tagging.holdout import chunks
+from warmfeed.tagging.model import TagModel, quick_ones
+from warmfeed.tagging.ranker import by_known_authors
+from warmfeed.tagging.source import of_known
+from warmfeed.tagging.sources import SOURCES
+from warmfeed.tagging.sources.associations import Associations
+from warmfeed.tagging.vocabulary import Vocabulary
+
+Strategy = Literal["merged", "generate-then-fall-back"]
+USUAL, SPARE = (
+    10,
+    10,
+)  # the most tags that are predicted unless a count is asked for, and those kept for edits to remove
+BLOCK = 4_096  # items in hand at a time
+_GENERATING = ["generator", "extractor"]
+
+
+@dataclass(frozen=True)
+class Asked:
+    n: int | None = None  # the best so many whatever their scores, in place of those above `min_score`
+    strategy: Strategy = "merged"
+    source: str | None = None  # this source alone
+    quick: bool = False
+
+
+@dataclass(frozen=True)
+class Tagging:
+    model: TagModel
+    vocabulary: Vocabulary
+    settings: TagSettings
+    encoder: TextEncoder | None  # if the model was trained with one, that one
+    threads: int | None = None
+
+    def tag(self, items: pl.DataFrame, decisions: pl.DataFrame, asked: Asked) -> pl.DataFrame:
+        """`edits.FOUND`, by row of `items` and then from the best. The items may have their `embedding` already."""
+        names, items = self._sources(asked), items.with_row_index("row")
+        readable = items.filter(tagged_text().str.contains(r"\w"))
+        blocks: list[pl.DataFrame] = []
+        progress = Progress("Tagging items")
+        for block in readable.iter_slices(BLOCK):
+            progress(len(blocks) * BLOCK, readable.height)
+            blocks.append(self._predicted(block, names, asked))
+        found = edits.with_people(pl.concat([edits.FOUND.to_frame(), *blocks]), items, decisions, self.vocabulary)
+        place, predicted = pl.int_range(pl.len()).over("row"), ~pl.col("source").is_in(edits.PEOPLE)
+        likely = (pl.col("score") >= self.settings.min_score) & (predicted.cum_sum().over("row") <= USUAL)
+        return found.filter(place < asked.n if asked.n else likely | ~predicted)
+
+    def reading(self, encoder: TextEncoder | None) -> Tagging:
+        """For items whose `embedding` is by that encoder. A model that learned from another's is quick instead."""
+        fits = encoder is not None and self.model.encoder in (None, (encoder.model, encoder.revision))
+        encoder = encoder if fits else None
+        return self if encoder is self.encoder else replace(self, encoder=encoder)
+
+    def rules(self) -> pl.DataFrame:
+        columns = {"head": pl.UInt64, "relation": pl.String, "tail": pl.UInt64, "confidence": pl.Float64}
+        source = self.model.bound(["associations"])["associations"] if self.model.is_trained else None
+        mined = pl.DataFrame(
+            list(source.between_tags()) if isinstance(source, Associations) else [], columns, orient="row"
+        )
+        tag, target = (
+            pl.Series(self.model.known.of(mined[end].to_numpy(), {}).tolist(), dtype=pl.String)
+            for end in ("head", "tail")
+        )
+        return mined.select(tag.alias("tag"), "relation", target.alias("target"), "confidence").sort(
+            "confidence", "tag", descending=[True, False]
+        )
+
+    def _sources(self, asked: Asked) -> list[str]:
+        blind = asked.quick or (self.model.encoder is not None and self.encoder is None)
+        names = quick_ones(self.model.sources) if blind else self.model.sources
+        if asked.source and asked.strategy != "merged":
+            raise InputError("Give either one source or a strategy, not both.")
+        wanted = [asked.source] if asked.source else _GENERATING if asked.strategy != "merged" else names
+        if missing := [name for name in wanted if name not in names]:
+            if missing[0] not in SOURCES:
+                raise InputError(f"There is no tag source {missing[0]!r:.60}. There are: {', '.join(SOURCES)}.")
+            raise InputError(
+                f"This tagger has no {missing[0]}, only: {', '.join(names)}. The others need a build on tagged items; "
+                "networks need at least 500 of them, and are no part of a quick build or of the quick tagger."
+            )
+        return wanted
+
+    def _predicted(self, items: pl.DataFrame, names: list[str], asked: Asked) -> pl.DataFrame:
+        merged = not asked.source and asked.strategy == "merged"
+        encoder = None if asked.quick else self.encoder
+        topics = self._topics if merged and encoder else None
+        reads = self.model.encoder is not None and names != quick_ones(names)
+        if not (reads or topics):
+            items = items.drop("embedding", strict=False)
+        elif "embedding" not in items.columns:
+            items = embedded(items, encoder)
+        batch = Batch.of(items)
+        ranked = partial(self._ranked, batch if reads else Batch(batch.texts, batch.authors, batch.categories, None))
+        work, groups = partial(ranked, names, asked), chunks(batch)
+        found = pl.concat(map(work, groups) if len(groups) == 1 else in_parallel(work, groups, cores(self.threads)))
+        if merged:
+            if not self.model.is_trained and encoder and batch.vectors is not None:
+                found = edits.by_meaning(found, batch, encoder.encode)
+            if topics and batch.vectors is not None:
+                found = pl.concat([found, self._abstract(topics, batch.vectors, asked)])
+            found = edits.with_listed(found, batch.texts, self.vocabulary, self.model)
+        found = edits.merged(found, self.vocabulary)
+        found = edits.with_rules(found, self.vocabulary) if merged else found
+        doubt = 1 - of_known(self.model.doubts[0], found["code"].to_numpy(), 1 - self.model.doubts[1])
+        found = found.with_columns(score=pl.col("score") * doubt, row=items["row"].gather(found["row"]))
+        return found.with_columns(accepted=pl.col("score") >= pl.col("bar")).select(*edits.FOUND)
+
+    def _ranked(self, whole: Batch, names: list[str], asked: Asked, rows: Array) -> pl.DataFrame:
+        batch, n = whole.take(rows), (asked.n or USUAL) + SPARE
+        candidates, spelled = gather(self.model.bound(names), batch, self.model.known, asked.n or 0)
+        if not len(candidates.items):
+            return edits.SCORED.to_frame()
+        own = candidates.chances({name: SOURCES[name].trust for name in names})
+        scores, bars, own = self._scores(candidates, own, names, asked)
+        order = np.lexsort((candidates.tags, -scores, candidates.items))
+        best = order[np.arange(len(order)) - candidates.items.searchsorted(candidates.items) < n]
+        best = best[scores[best] > 0]
+        items, tags = candidates.items[best], candidates.tags[best]
+        spellings = self.model.known.of(tags, spelled)
+        runs, written, _ = located(batch.texts, items, tags)
+        own_words = positions(self.model.known.tags, tags[written]) < 0
+        spellings[written[own_words]] = batch.texts.spell(runs.where(own_words))
+        sources = np.array(names, object)[own[:, best].argmax(axis=0)]
+        found = edits.scored(rows[items], tags, spellings.tolist(), scores[best], sources.tolist(), bars[best])
+        return found.drop_nulls("tag")  # a network may recall a tag that no item has any longer
+
+    def _scores(self, candidates: Candidates, own: Array, names: list[str], asked: Asked) -> tuple[Array, Array, Array]:
+        """Each candidate's score, the bar from which it is accepted, and each source's say in it."""
+        never = np.full(len(candidates.items), np.inf)
+        if asked.source:
+            return candidates.measured[asked.source][0], never, own
+        if asked.strategy != "merged":
+            written = np.isin(candidates.items, candidates.items[own[0] >= self.settings.min_score])
+            own = own * np.array([written, ~written])
+            return own.max(axis=0), never, own
+        if ranker := self.model.ranker(quick=names != self.model.sources):
+            return ranker.chances(candidates), ranker.bar(self.settings.precision)[by_known_authors(candidates)], own
+        return fused(own), never, own
+
+    @cached_property
+    def _topics(self) -> Topics | None:
+        """A tagger that has learned the user's own tags does not add ours."""
+        seeds = self.vocabulary.abstract or ({} if self.model.is_trained else built_in())
+        return Topics(seeds, self.encoder.encode) if seeds and self.encoder else None
+
+    def _abstract(self, topics: Topics, vectors: Array, asked: Asked) -> pl.DataFrame:
+        chances = topics.chances(vectors)
+        chances[:, edits.is_learned(topics.tags, self.model)] = 0
+        best = np.argsort(-chances, axis=1, kind="stable")[:, : asked.n or USUAL]
+        rows, scores = np.arange(len(best)).repeat(best.shape[1]), np.take_along_axis(chances, best, 1).ravel()
+        names = np.array(list(self.vocabulary.abstract or built_in()), object)[best.ravel()].tolist()
+        return edits.scored(rows, codes(names), names, scores, "abstract").filter(pl.col("score") > 0)
+
+
+def fused(own: Array) -> Array:
+    """Without a ranker: the best of the sources' chances, and a little for each other one."""
+    best = own.max(axis=0)
+    return 1 - (1 - best) * np.exp(-0.15 * (own.sum(axis=0) - best))

@@ -1,0 +1,80 @@
+"""The tags of similar items, by shared terms and by the text encoder's vectors."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from warmfeed.numerics.rows import Array, Rows
+from warmfeed.numerics.spaces import principal_axes, unit
+from warmfeed.tagging.batch import Batch, Examples
+from warmfeed.tagging.source import Found, Learned, Source, Training, best_products, best_scores, stored
+
+NEIGHBOURS = 60
+FAN_OUT = 3_000  # a term that more items have says little, and would cost the most
+DIMENSIONS = 192
+
+
+def _voters(examples: Examples) -> Learned:
+    return {"tags": examples.tags, "weights": examples.weights**0.7, **stored("labels", examples.labels)}
+
+
+def _votes(source: Source, near: Rows, power: float) -> Found:
+    """Each tag's share of the neighbours' votes, and roughly the likeness of the nearest one that has it."""
+    labels, tags = source.rows("labels"), source.learned["tags"]
+    votes = near.values**power * source.learned["weights"][near.columns]
+    shares = near.weighted(votes / (near.sums(votes) + 0.3**power)[near.owners])
+    nearest = best_products(near.weighted(near.values ** (3 * power)), labels, len(tags))
+    return Found.ranked(best_products(shares, labels, len(tags)), tags, nearest)
+
+
+class Neighbours(Source):
+    """By TF-IDF. Learned: `terms`, their `rarity` and `holders`, and the items' `labels` and `weights`."""
+
+    name: ClassVar[str] = "neighbours"
+    features: ClassVar[tuple[str, ...]] = ("chance", "nearest")
+    places: ClassVar[int] = 30
+
+    @classmethod
+    def learn(cls, examples: Examples, training: Training) -> Learned:
+        terms = examples.common_terms(1)
+        held = examples.batch.held(terms)
+        counts = np.bincount(held.columns, minlength=len(terms))
+        rarity = np.log((examples.size + 1) / (counts + 0.5)).astype(np.float32)
+        holders = _unit(held, rarity).where(counts[held.columns] <= FAN_OUT).transposed(len(terms))
+        return {"terms": terms, "rarity": rarity, **stored("holders", holders), **_voters(examples)}
+
+    def find(self, batch: Batch) -> Found:
+        queries = _unit(batch.held(self.learned["terms"]), self.learned["rarity"])
+        return _votes(self, best_products(queries, self.rows("holders"), len(self.learned["weights"]), NEIGHBOURS), 2)
+
+
+def _unit(held: Rows, rarity: Array) -> Rows:
+    weights = rarity[held.columns]
+    return held.weighted(weights / np.sqrt(held.sums(weights**2) + 1e-9)[held.owners])
+
+
+class Similar(Source):
+    """By meaning. Learned: a `centre`, `axes`, and the items' `vectors`, `labels` and `weights`."""
+
+    name: ClassVar[str] = "similar"
+    features: ClassVar[tuple[str, ...]] = ("chance", "nearest")
+    places: ClassVar[int] = 15
+    encoded: ClassVar[bool] = True
+
+    @classmethod
+    def learn(cls, examples: Examples, training: Training) -> Learned:
+        assert examples.batch.vectors is not None
+        space = principal_axes(examples.batch.vectors, DIMENSIONS)
+        return {**space, "vectors": _projected(examples.batch.vectors, space).astype(np.float16), **_voters(examples)}
+
+    def __init__(self, learned: Learned) -> None:
+        super().__init__(learned)
+        self.vectors = learned["vectors"].astype(np.float32)
+
+    def find(self, batch: Batch) -> Found:
+        assert batch.vectors is not None
+        return _votes(self, best_scores(_projected(batch.vectors, self.learned) @ self.vectors.T, NEIGHBOURS), 5)
+
+
+def _projected(vectors: Array, space: Learned) -> Array:
+    return unit((vectors - space["centre"]) @ space["axes"] * vectors.any(axis=1, keepdims=True))

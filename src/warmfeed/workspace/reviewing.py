@@ -1,0 +1,47 @@
+"""The review queue as people see it, and their decisions as they give them."""
+
+from datetime import UTC, datetime
+
+import polars as pl
+
+from warmfeed.data.errors import InputError
+from warmfeed.data.schemas import MAX_TAG_BYTES, TIME
+from warmfeed.data.table import Table
+from warmfeed.signals.keys import identifier
+from warmfeed.store.database import Store
+from warmfeed.store.reviews import DECISIONS, KEY
+from warmfeed.tagging.vocabulary import Vocabulary
+
+_WORDS = dict.fromkeys(("accept", "accepted", "yes", "y", "true", "1", "1.0"), True)
+_WORDS |= dict.fromkeys(("reject", "rejected", "no", "n", "false", "0", "0.0"), False)
+
+
+def queue(store: Store, vocabulary: Vocabulary) -> pl.DataFrame:
+    """With an empty `decision` to fill in."""
+    rows = vocabulary.resolved(store.reviews.queue())
+    return rows.select("item_id", "title", "tag", "score", "source", decision=pl.lit(None, pl.String))
+
+
+def decided(store: Store, vocabulary: Vocabulary) -> pl.DataFrame:
+    rows = vocabulary.resolved(store.reviews.decisions())
+    decision = pl.when("accepted").then(pl.lit("accept")).otherwise(pl.lit("reject"))
+    return rows.select("item_id", "tag", decision.alias("decision"), "decided_at")
+
+
+def decide(store: Store, vocabulary: Vocabulary, table: Table) -> dict[str, int]:
+    """All rows or none. One with no decision is passed over."""
+    if table.rows.height and "decision" not in table.given:
+        raise InputError(f"{table.name} has no decision column. Add one that says accept or reject.")
+    rows = table.rows.drop_nulls("decision")
+    accepted = pl.col("decision").str.strip_chars().str.to_lowercase().replace_strict(_WORDS, default=None)
+    rows = rows.with_columns(accepted=accepted, decided_at=pl.lit(datetime.now(UTC), TIME))
+    for item_id, tag, word, *_ in rows.filter(pl.col("accepted").is_null()).head(1).rows():
+        raise InputError(
+            f"{table.name}: the decision on {tag!r:.60} for {item_id!r:.60} is {word!r:.60}. Write accept or reject."
+        )
+    if (rows["tag"].str.len_bytes() > MAX_TAG_BYTES).any():
+        raise InputError(f"{table.name}: a tag is longer than the limit of {MAX_TAG_BYTES:,} bytes.")
+    rows = vocabulary.resolved(rows)
+    rows = rows.with_columns(tag_id=pl.Series(map(identifier, rows["code"]), dtype=pl.String))
+    changed = store.decide(rows.unique(KEY, keep="last", maintain_order=True).select(*DECISIONS))
+    return {"read": table.rows.height, "decided": rows.height, "changed": changed}

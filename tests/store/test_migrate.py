@@ -6,6 +6,7 @@ from contextlib import closing, nullcontext
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
@@ -59,3 +60,15 @@ def test_a_new_store_can_be_opened_by_many_at_once(database_url, monkeypatch):
         for store in list(pool.map(Store, [database_url] * 4)):
             assert store.marks().events == 0
             store.close()
+
+
+def test_a_store_of_the_first_release_opens_whole(database_url):
+    with sa.create_engine(parse_url(database_url), poolclass=sa.NullPool).begin() as connection:
+        command.upgrade(alembic_config(connection), "0001")
+        item = {"position": 1, "item_id": "a", "revision": 1, "deleted": False, "tags": '["old"]', "hidden": False}
+        connection.execute(sa.insert(metadata.tables["items"]), item)
+        connection.execute(sa.insert(metadata.tables["events"]), {"seq": 1, "user_id": "u", "event": "like"})
+    with closing(Store(database_url)) as store:
+        assert store.item("a")["tags"] == ["old"]
+        assert store.export("events")["event"].to_list() == ["like"]
+        assert store.reviews.queue().is_empty()

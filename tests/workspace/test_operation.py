@@ -10,6 +10,7 @@ from tests.worlds import AFTER, at, built, did, ids, planted, planted_copy, shar
 from warmfeed import InputError, NotFoundError, WorkspaceError
 from warmfeed.cli import main
 from warmfeed.store.served import Page
+from warmfeed.store.snapshots import Contents
 
 EXPERIMENT = """
 [experiment]
@@ -132,3 +133,14 @@ def test_a_build_on_a_log_gone_wrong_is_refused_as_clearly_worse_and_one_on_a_so
         with pytest.raises(WorkspaceError, match=r"not published.*NDCG@10"):
             workspace.build(events=noise, effort="quick", unless_worse=True)
         assert workspace.status()["snapshots"] == [1, 2]
+
+
+def test_a_snapshot_of_the_first_release_serves_the_same_feeds(tmp_path):
+    workspace = built(tmp_path, videos(5), did("ann", "music-0"))
+    feed, contents = workspace.recommend("ann"), workspace.snapshots.read(1)
+    manifest = {key: value for key, value in contents.manifest.items() if key != "tagger"}
+    arrays = {name: array for name, array in contents.arrays.items() if not name.startswith("terms.")}
+    workspace.snapshots.publish(Contents(manifest, contents.catalog.drop("predicted"), arrays), keep=1)
+    (workspace.snapshots.folder / "000002" / "tagger.safetensors").unlink()
+    assert workspace.recommend("ann").equals(feed)
+    assert workspace.tag(title="#new")["tag"].to_list() == ["new"]

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import time
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from warmfeed.feed.pipeline import Pipeline
+from warmfeed.graph.terms import Terms
 from warmfeed.numerics.forest import Forest
-from warmfeed.numerics.rows import Array, Rows
+from warmfeed.numerics.packing import flattened, group_of
+from warmfeed.numerics.rows import Rows
 from warmfeed.ranking.blender import Blender
 from warmfeed.recall.activity import Activity
-from warmfeed.recall.catalog import COLUMNS, Catalog
+from warmfeed.recall.catalog import COLUMNS, FIELDS, Catalog
 from warmfeed.recall.log import Histories, Reading
 from warmfeed.recall.sources import Sources
 from warmfeed.store.database import Marks
@@ -62,20 +65,17 @@ class Model:
             "report": self.report,
             "tagger": self.tagger.manifest,
         }
-        arrays = {f"{group}/{name}": array for group, held in groups.items() for name, array in held.items()}
-        return Contents(manifest, sources.catalog.frame, arrays, self.tagger.arrays)
+        groups |= {f"terms.{name}": terms.packed() for name, terms in sources.catalog.terms.items()}
+        return Contents(manifest, sources.catalog.frame, flattened(groups), self.tagger.arrays)
 
     @classmethod
     def unpacked(cls, contents: Contents) -> Model:
-        manifest = contents.manifest
-
-        def group(name: str) -> dict[str, Array]:
-            return {
-                key.partition("/")[2]: array for key, array in contents.arrays.items() if key.startswith(f"{name}/")
-            }
-
+        manifest, group = contents.manifest, partial(group_of, contents.arrays)
+        terms = {name: Terms.unpacked(held) for name in FIELDS if (held := group(f"terms.{name}"))}
+        # A snapshot from before tags were predicted holds neither those nor the terms.
+        catalog = Catalog(contents.catalog, terms) if terms else Catalog.of(contents.catalog)
         learned = {name: group(f"channel.{name}") for name in manifest["channels"]}
-        sources = Sources.bind(Catalog.of(contents.catalog), Activity(**group("activity")), learned)
+        sources = Sources.bind(catalog, Activity(**group("activity")), learned)
         relevance, clicks = (Forest(**held) if held else None for held in (group("relevance"), group("clicks")))
         channels, dropped, leaders = (tuple(manifest["blender"][key]) for key in ("channels", "dropped", "leaders"))
         return cls(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from warmfeed.numerics.packing import packed_text, unpacked_text
 from warmfeed.numerics.rows import Array, Rows
 
 
@@ -19,6 +21,13 @@ class Terms:
     @classmethod
     def of(cls, lists: pl.Series) -> Terms:
         return cls(pl.Series(dtype=pl.String), Rows.empty(0)).updated(np.arange(len(lists)), lists)
+
+    @classmethod
+    def unpacked(cls, arrays: Mapping[str, Array]) -> Terms:
+        return cls(unpacked_text(arrays["names"]), Rows(*(arrays[part] for part in Rows._fields)))
+
+    def packed(self) -> dict[str, Array]:
+        return {"names": packed_text(self.names), **self.held._asdict()}
 
     def updated(self, items: Array, lists: pl.Series) -> Terms:
         """With new lists for distinct `items`, which may be new. A term is text, or a `name` with a `chance`."""

@@ -64,12 +64,14 @@ def spectral_factors(together: Rows, dimensions: int) -> Array:
     return unit((basis @ (turn * np.maximum(values, 0) ** 2))[:, -dimensions:] * (degrees > 0)[:, None])
 
 
-def ridge_duals(kernel: Callable[[Array], Array], targets: Array, trust: Array, ridge: float) -> Array:
+def ridge_duals(
+    kernel: Callable[[Array], Array], targets: Array, trust: Array, ridge: float, steps: int = RIDGE_STEPS
+) -> Array:
     """Weights [items, dimensions] whose product with a kernel predicts `targets`, by a few conjugate gradient steps."""
     root = np.sqrt(trust)[:, None]
     duals, residual = np.zeros_like(targets), targets * root
     direction, size = residual.copy(), (residual**2).sum(axis=0) + np.float32(1e-20)
-    for _ in range(RIDGE_STEPS):
+    for _ in range(steps):
         bent = root * kernel(root * direction) + np.float32(ridge) * direction
         step = size / ((direction * bent).sum(axis=0) + np.float32(1e-20))
         duals += step * direction

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -45,6 +46,33 @@ class Candidates:
         return Candidates(self.batch, items, {name: rank[entries] for name, rank in self.ranks.items()})
 
 
+class _Bound(Mapping[str, Channel]):
+    """Channels that are bound when first asked for, since a snapshot's catalogue is often out of date before that."""
+
+    def __init__(self, catalog: Catalog, activity: Activity, learned: Mapping[str, Learned]) -> None:
+        self._unbound = {
+            name: partial(CHANNELS[name], learned[name], catalog, activity) for name in CHANNELS if name in learned
+        }
+        self._channels: dict[str, Channel] | None = None
+        self._lock = threading.Lock()
+
+    def _all(self) -> dict[str, Channel]:
+        with self._lock:
+            if self._channels is None:
+                bound = {name: bind() for name, bind in self._unbound.items()}
+                self._channels = {name: channel for name, channel in bound.items() if not channel.idle}
+            return self._channels
+
+    def __getitem__(self, name: str) -> Channel:
+        return self._all()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all())
+
+    def __len__(self) -> int:
+        return len(self._all())
+
+
 @dataclass(frozen=True)
 class Sources:
     catalog: Catalog
@@ -59,8 +87,7 @@ class Sources:
 
     @classmethod
     def bind(cls, catalog: Catalog, activity: Activity, learned: Mapping[str, Learned]) -> Sources:
-        bound = {name: CHANNELS[name](learned[name], catalog, activity) for name in CHANNELS if name in learned}
-        return cls(catalog, activity, learned, {name: channel for name, channel in bound.items() if not channel.idle})
+        return cls(catalog, activity, learned, _Bound(catalog, activity, learned))
 
     def updated(self, catalog: Catalog, later: Histories) -> Sources:
         """With the items and events that have come since."""

@@ -92,8 +92,7 @@ def _check(workspace: Workspace, host: str, port: int) -> None:
     if experiment := workspace.settings.experiment:
         for arm in experiment.arms.values():
             as_in_arm(Page(), arm)
-    if (number := workspace.snapshots.current()) is not None:
-        workspace.live.load(number)
+    workspace.live.load(workspace.snapshots.current())
 
 
 def worker() -> "FastAPI":

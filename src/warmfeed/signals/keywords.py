@@ -13,7 +13,7 @@ from warmfeed.signals.units import CAPITAL, DIGITS, EDGE, JOINED, SPACE, UNSPACE
 
 LONGEST_PHRASE, LONGEST_UNSPACED = 4, 10  # in words, and in characters
 # The chance of a whole phrase by its count of words, and of a word or a pair that is only part of one.
-WHOLE, PART = (0.0, 0.2, 0.36, 0.34, 0.24), (0.0, 0.145, 0.16)
+WHOLE, PART = (0.0, 0.2, 0.36, 0.34, 0.24), (0.0, 0.11, 0.125)
 QUOTED, HASHTAG = 0.45, 0.6
 _HYPHEN, _HASH = ord("-"), ord("#")
 _OPENING, _CLOSING = (frozenset(map(ord, marks)) for marks in ('《「『【“"[', '》」』】”"]'))
@@ -63,7 +63,7 @@ def _keywords(words: list[_Word]) -> Iterator[_Scored]:
     repeats = Counter(word.code for word in words)
     # Capitals mark names, unless the text is all in them.
     capitals = sum(word.shape in (CAPITAL, UPPER) for word in words) < 0.6 * len(words)
-    scored = [part for phrase in _phrases(words) for part in _parts(phrase)]
+    scored = [part for phrase in _phrases(words) for part in _parts(phrase, 2 < len(phrase) == len(words))]
     said = Counter(tuple(word.code for word in run) for run, _ in scored)
     for run, chance in scored:
         content = [word for word in run if word.role == CONTENT]
@@ -71,7 +71,6 @@ def _keywords(words: list[_Word]) -> Iterator[_Scored]:
         chance *= (sum(repeats[word.code] for word in run) / len(run)) ** 0.15
         chance *= said[tuple(word.code for word in run)] ** 0.15
         chance *= (1.1 if run[0].title else 1) * (1 - 0.25 * (run[0].first - words[0].first) / (len(words) + 20))
-        chance *= 0.4 if 2 < len(run) == len(words) else 1  # a whole sentence, for want of function words
         if capitals and all(word.shape in (CAPITAL, UPPER) for word in run) and run[0].before in (SPACE, JOINED):
             chance *= 1.2
         yield run, min(chance * (0.4 if run[0].shape == DIGITS else 1), 0.55)
@@ -99,7 +98,8 @@ def _phrases(words: list[_Word]) -> Iterator[list[_Word]]:
                 yield list(run)
 
 
-def _parts(run: list[_Word]) -> Iterator[_Scored]:
+def _parts(run: list[_Word], everything: bool) -> Iterator[_Scored]:
+    """A run that is `everything` in its text may be a sentence in a language with few function words."""
     while run and run[-1].role == MODIFIER:
         run = run[:-1]
     while run and run[0].role == MODIFIER and run[0].after != _HYPHEN:
@@ -107,16 +107,19 @@ def _parts(run: list[_Word]) -> Iterator[_Scored]:
     if run and run[0].shape == UNSPACED:  # these scripts' words are long enough to be tags, and runs often are not
         yield from (([word], WHOLE[2]) for word in run if word.role > MODIFIER and _is_short([word]))
         pairs = (run[at : at + 2] for at in range(len(run) - 1))
-        yield from ((pair, PART[2]) for pair in pairs if _is_short(pair) and pair[0].role == pair[1].role == CONTENT)
+        yield from (
+            (pair, 1.3 * PART[2]) for pair in pairs if _is_short(pair) and pair[0].role == pair[1].role == CONTENT
+        )
         return
     length = sum(word.after != _HYPHEN for word in run[:-1]) + bool(run)
     if 0 < length <= LONGEST_PHRASE:
-        yield run, WHOLE[length]
+        yield run, WHOLE[length] * (0.4 if everything else 1)
+    standing_in = 1.45 if everything or length > LONGEST_PHRASE else 1
     for size in range(1, min(len(run), len(PART))):
         for at in range(len(run) - size + 1):
             part = run[at : at + size]
             if part[-1].role > MODIFIER and part[0].role > FUNCTION and _HYPHEN not in (part[0].before, part[-1].after):
-                yield part, PART[size]
+                yield part, PART[size] * standing_in
 
 
 def _is_short(run: list[_Word]) -> bool:

@@ -52,9 +52,10 @@ class Reviews:
             _delete(connection, stale, _IS_OPEN)
             joined = connection.scalar(sa.select(sa.func.count()).where(reviews.c.queued_at >= today)) or 0
             room = max(budget - max(joined, waiting.height - stale.height), 0)
-            fresh = unsure.join(waiting, on=KEY, how="anti", maintain_order="left").head(room)
-            fresh = fresh.join(_stored(connection, fresh), on=KEY, how="anti")  # decided while the build ran
-            fresh = fresh.filter(~pl.col("item_id").is_in(unknown_items(connection, fresh["item_id"])))
+            asked = frames.fetch(connection, frames.select(reviews, KEY), waiting.schema)
+            fresh = unsure.join(asked, on=KEY, how="anti", maintain_order="left").head(2 * room)
+            gone = unknown_items(connection, fresh["item_id"])  # deleted while the build ran
+            fresh = fresh.filter(~pl.col("item_id").is_in(gone)).head(room)
             frames.insert(connection, reviews, fresh.select(*QUEUED, queued_at=pl.lit(now, TIME)))
 
 

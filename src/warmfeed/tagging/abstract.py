@@ -14,7 +14,7 @@ from warmfeed.tagging.batch import Encode
 
 NEAR_WORDS, NEAR = 8, 0.45  # how many words expand a name, and from what cosine
 CLUSTERS = 3
-SUREST, HALFWAY, STEEPNESS = 0.6, 0.4, 12.0  # the curve from a cosine to a chance
+SUREST, HALFWAY, STEEPNESS = 0.65, 0.3, 10.0  # the curve from a cosine to a chance
 
 
 @cache
@@ -38,7 +38,8 @@ class Topics:
             cosines = lexicon @ vectors[number[name]]
             near = np.argsort(-cosines, kind="stable")[:NEAR_WORDS]
             members = dict.fromkeys([number[name], *map(number.__getitem__, given), *near[cosines[near] >= NEAR]])
-            centroids.append(unit(_clusters(vectors[list(members)]) + 0.5 * vectors[number[name]]))
+            near_vectors = vectors[list(members)]  # a cluster of one word would match by accident, were it not drawn in
+            centroids.append(unit(_clusters(near_vectors) + 3 * unit(near_vectors.mean(axis=0, keepdims=True))))
         self.tags, self.centroids = codes(list(seeds)), np.concatenate(centroids)
 
     def chances(self, vectors: Array) -> Array:

@@ -42,7 +42,8 @@ class Batch:
     authors: Array  # uint64 [items], 0 for none
     categories: Array  # likewise
     vectors: Array | None  # float32 [items, dimensions] from the text encoder
-    shared: dict[str, Any] = field(default_factory=dict, init=False)  # work that several sources need
+    shared: dict[str, Any] = field(default_factory=dict, init=False)  # work that is needed twice
+    found: dict[str, Any] = field(default_factory=dict, init=False)  # by the sources that have been asked
 
     @classmethod
     def of(cls, items: pl.DataFrame) -> Batch:
@@ -76,6 +77,12 @@ class Batch:
         items, terms = self.terms
         at = positions(table, terms)
         return Rows.grouped(items[at >= 0], at[at >= 0], self.size)
+
+
+def by_rarity(held: Rows, rarity: Array) -> Rows:
+    """TF-IDF at unit length."""
+    weights = rarity[held.columns]
+    return held.weighted(weights / np.sqrt(held.sums(weights**2) + 1e-9)[held.owners])
 
 
 def distinct(items: Array, values: Array) -> Array:
@@ -167,6 +174,9 @@ class Examples:
         """The numbers, in ascending order, of the tags that weigh most."""
         best = np.argsort(-self.counts, kind="stable")[:limit]
         return np.sort(best[self.counts[best] >= least])
+
+    def rarity(self, held: Rows, width: int) -> Array:
+        return np.log((self.size + 1) / (np.bincount(held.columns, minlength=width) + 0.5)).astype(np.float32)
 
     def common_terms(self, least: int, limit: int | None = None) -> Array:
         """The sorted codes of terms that at least so many items have."""

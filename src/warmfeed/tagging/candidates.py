@@ -11,7 +11,7 @@ from warmfeed.numerics.rows import Array, Rows, positions
 from warmfeed.signals.tokens import fold
 from warmfeed.signals.units import CAPITAL, EDGE, JOINED, SPACE, UPPER, Spans, Texts, pairs
 from warmfeed.tagging.batch import Batch, distinct
-from warmfeed.tagging.source import Source
+from warmfeed.tagging.source import Found, Source
 
 # Of where a tag stands in its text; then the text's length; and last, of a tag that is not in it.
 _WRITTEN = ("times", "whole", "title", "place", "units", "characters", "before", "after", "marks", "capital", "role")
@@ -81,7 +81,9 @@ class Names:
 
 def gather(sources: Mapping[str, Source], batch: Batch, known: Names, n: int = 0) -> tuple[Candidates, dict[int, str]]:
     """At least `n` from each source that has as many, and the names of tags that were made up."""
-    found = {name: source.find(batch) for name, source in sources.items()}
+    found: dict[str, Found] = batch.found
+    for name, source in sources.items():
+        found[name] = source.find(batch)
     picks = {name: one.places < max(sources[name].places, n) for name, one in found.items()}
     items = np.concatenate([one.items[picks[name]] for name, one in found.items()])
     tags = np.concatenate([one.tags[picks[name]] for name, one in found.items()])

@@ -3,9 +3,8 @@
 import numpy as np
 import polars as pl
 
-from warmfeed.numerics.rows import Array, positions
+from warmfeed.numerics.rows import Array
 from warmfeed.signals.units import Texts
-from warmfeed.tagging.batch import Batch, Encode
 from warmfeed.tagging.candidates import located
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.source import of_known
@@ -30,20 +29,6 @@ def scored(
     return pl.DataFrame([rows, tags, names, scores, sources, bars], SCORED, orient="col")
 
 
-def by_meaning(found: pl.DataFrame, batch: Batch, encode: Encode) -> pl.DataFrame:
-    """A text with a description has many keywords, and those that mean much the same as all of it move up."""
-    assert batch.vectors is not None
-    described = np.bincount(batch.texts.owners, ~batch.texts.units["title"], batch.size) > 0
-    judged = described[found["row"].to_numpy()] & (found["source"] == "keywords").to_numpy()
-    if not judged.any():
-        return found
-    rows, phrases = found.filter(judged)["row", "tag"]
-    scores = found["score"].to_numpy(writable=True)
-    cosines = np.einsum("ij,ij->i", encode(phrases.to_list()), batch.vectors[rows.to_numpy()])
-    scores[judged] *= 0.4 + 1.2 * cosines.clip(0, 0.9)
-    return found.with_columns(score=scores)
-
-
 def is_learned(tags: Array, model: TagModel) -> Array:
     if model.ranker(quick=True) is None:
         return np.zeros(len(tags), bool)
@@ -66,9 +51,7 @@ def with_listed(found: pl.DataFrame, texts: Texts, vocabulary: Vocabulary, model
         reach = np.full(len(texts.units), -1)  # for each unit, the end of the names that start no later
         np.maximum.at(reach, runs.firsts, runs.lasts)
         inside = keyword[np.maximum.accumulate(reach)[inner.firsts] >= inner.lasts]
-        found = found.filter(
-            (positions(np.sort(inside), np.arange(found.height)) < 0) | (found["source"] != "keywords")
-        )
+        found = found.filter(~pl.int_range(pl.len()).is_in(inside.tolist()) | (pl.col("source") != "keywords"))
     return pl.concat([found, scored(runs.texts, tags, texts.spell(runs), np.full(len(tags), LISTED), sources)])
 
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from warmfeed.numerics.forest import Forest
+from warmfeed.numerics.packing import group_of, unpacked_text
 from warmfeed.numerics.rows import Array
 from warmfeed.tagging.candidates import Names
 from warmfeed.tagging.ranker import Ranker
-from warmfeed.tagging.source import Learned, Source, unpacked_text
+from warmfeed.tagging.source import Learned, Source
 from warmfeed.tagging.sources import SOURCES
 
 UNTRAINED = ("keywords", "hashtags")
@@ -35,12 +36,6 @@ class TagModel:
     _rankers: dict[bool, Ranker | None] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
-    @classmethod
-    def of(cls, manifest: Mapping[str, Any], groups: Mapping[str, Learned]) -> TagModel:
-        return cls(
-            manifest, {f"{group}/{name}": array for group, held in groups.items() for name, array in held.items()}
-        )
-
     @property
     def sources(self) -> list[str]:
         return list(self.manifest.get("sources", UNTRAINED))
@@ -56,7 +51,7 @@ class TagModel:
         return (model, self.manifest["text_revision"]) if model else None
 
     def group(self, name: str) -> Learned:
-        return {key.partition("/")[2]: self.arrays[key] for key in self.arrays if key.startswith(f"{name}/")}
+        return group_of(self.arrays, name)
 
     def bound(self, names: Sequence[str]) -> dict[str, Source]:
         with self._lock:
@@ -78,7 +73,7 @@ class TagModel:
     @cached_property
     def known(self) -> Names:
         held = self.group("known") or {"tags": np.empty(0, np.uint64), "names": np.empty(0, np.uint8)}
-        return Names(held["tags"], unpacked_text(held["names"]))
+        return Names(held["tags"], unpacked_text(held["names"]).to_numpy())
 
     @cached_property
     def doubts(self) -> tuple[Array, Array]:

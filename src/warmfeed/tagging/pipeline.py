@@ -11,6 +11,7 @@ import polars as pl
 
 from warmfeed.data.errors import InputError
 from warmfeed.data.progress import Progress
+from warmfeed.data.schemas import READ_SCHEMAS
 from warmfeed.data.settings import TagSettings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.rows import Array, positions
@@ -26,7 +27,7 @@ from warmfeed.tagging.model import TagModel, quick_ones
 from warmfeed.tagging.ranker import by_known_authors
 from warmfeed.tagging.source import of_known
 from warmfeed.tagging.sources import SOURCES
-from warmfeed.tagging.sources.associations import Associations
+from warmfeed.tagging.sources.associations import Associations, Implied
 from warmfeed.tagging.vocabulary import Vocabulary
 
 Strategy = Literal["merged", "generate-then-fall-back"]
@@ -75,18 +76,19 @@ class Tagging:
         return self if encoder is self.encoder else replace(self, encoder=encoder)
 
     def rules(self) -> pl.DataFrame:
-        columns = {"head": pl.UInt64, "relation": pl.String, "tail": pl.UInt64, "confidence": pl.Float64}
-        source = self.model.bound(["associations"])["associations"] if self.model.is_trained else None
-        mined = pl.DataFrame(
-            list(source.between_tags()) if isinstance(source, Associations) else [], columns, orient="row"
-        )
-        tag, target = (
-            pl.Series(self.model.known.of(mined[end].to_numpy(), {}).tolist(), dtype=pl.String)
-            for end in ("head", "tail")
-        )
-        return mined.select(tag.alias("tag"), "relation", target.alias("target"), "confidence").sort(
-            "confidence", "tag", descending=[True, False]
-        )
+        """Those that were mined, in the columns of a vocabulary."""
+        mined: dict[tuple[int, int], tuple[str, float]] = {}
+        if self.model.is_trained:
+            implied, associations = (
+                Implied(self.model.group(Implied.name)),
+                Associations(self.model.group(Associations.name)),
+            )
+            mined = {(head, tail): (relation, sure) for head, relation, tail, sure in implied.listed()}
+            mined |= {(head, tail): ("alias", sure) for head, tail, sure in associations.aliases()}
+        names = dict(zip(self.model.known.tags.tolist(), self.model.known.names, strict=True))
+        rows = [(names[head], relation, names[tail], sure) for (head, tail), (relation, sure) in mined.items()]
+        rules = pl.DataFrame(rows, {**READ_SCHEMAS["vocabulary"], "confidence": pl.Float64()}, orient="row")
+        return rules.sort("confidence", "tag", descending=[True, False])
 
     def _sources(self, asked: Asked) -> list[str]:
         blind = asked.quick or (self.model.encoder is not None and self.encoder is None)
@@ -101,7 +103,7 @@ class Tagging:
                 f"This tagger has no {missing[0]}, only: {', '.join(names)}. The others need a build on tagged items; "
                 "networks need at least 500 of them, and are no part of a quick build or of the quick tagger."
             )
-        return wanted
+        return [*(SOURCES[asked.source].needs if asked.source else ()), *wanted]
 
     def _predicted(self, items: pl.DataFrame, names: list[str], asked: Asked) -> pl.DataFrame:
         merged = not asked.source and asked.strategy == "merged"
@@ -117,8 +119,6 @@ class Tagging:
         work, groups = partial(ranked, names, asked), chunks(batch)
         found = pl.concat(map(work, groups) if len(groups) == 1 else in_parallel(work, groups, cores(self.threads)))
         if merged:
-            if not self.model.is_trained and encoder and batch.vectors is not None:
-                found = edits.by_meaning(found, batch, encoder.encode)
             if topics and batch.vectors is not None:
                 found = pl.concat([found, self._abstract(topics, batch.vectors, asked)])
             found = edits.with_listed(found, batch.texts, self.vocabulary, self.model)
@@ -151,7 +151,8 @@ class Tagging:
         """Each candidate's score, the bar from which it is accepted, and each source's say in it."""
         never = np.full(len(candidates.items), np.inf)
         if asked.source:
-            return candidates.measured[asked.source][0], never, own
+            own[:-1] = 0
+            return candidates.measured[asked.source][0] * candidates.offered[asked.source], never, own
         if asked.strategy != "merged":
             written = np.isin(candidates.items, candidates.items[own[0] >= self.settings.min_score])
             own = own * np.array([written, ~written])

@@ -17,7 +17,7 @@ CANDIDATES_PER_TREE = 1_500
 KEPT = 0.2  # of the wrong candidates that no source thinks much of, which are most of them
 TREES = BOOSTING | {
     "objective": "binary",
-    "learning_rate": 0.07,
+    "learning_rate": 0.055,
     "max_bin": 127,
     "feature_fraction": 0.4,
     "min_data_in_leaf": 40,

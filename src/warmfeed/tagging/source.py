@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeAlias
@@ -66,6 +66,7 @@ class Source(ABC):
 
     name: ClassVar[str]
     model: ClassVar[str] = ""  # another source whose learning this one shares
+    needs: ClassVar[tuple[str, ...]] = ()  # earlier sources, whose finds it reads in the batch's `found`
     features: ClassVar[tuple[str, ...]] = ("chance",)
     places: ClassVar[int]  # candidates that it offers for an item
     trust: ClassVar[float] = 1.0  # the factor on its chances where there is no ranker
@@ -106,11 +107,3 @@ def of_known(table: Array, wanted: Array, values: Array) -> Array:
     """`values` [..., table] for each wanted code, with zeros for those that the sorted table lacks."""
     at = positions(table, wanted)
     return values[..., at] * (at >= 0) if len(table) else np.zeros((*values.shape[:-1], len(wanted)), values.dtype)
-
-
-def packed_text(strings: Sequence[str]) -> Array:
-    return np.frombuffer("".join(f"{string}\0" for string in strings).encode(), np.uint8)
-
-
-def unpacked_text(packed: Array) -> Array:
-    return np.array(packed.tobytes().decode().split("\0")[:-1], object)

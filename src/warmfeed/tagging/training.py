@@ -17,13 +17,14 @@ from warmfeed.data.progress import Progress
 from warmfeed.data.settings import Effort
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.metrics.measures import tag_measures
+from warmfeed.numerics.packing import flattened, packed_text
 from warmfeed.numerics.rows import Array
 from warmfeed.signals.understand import embedded
 from warmfeed.tagging.batch import Examples, tagged_text
 from warmfeed.tagging.holdout import Holdout, hold_out, learn
 from warmfeed.tagging.model import UNTRAINED, TagModel, quick_ones, ranker_group
 from warmfeed.tagging.ranker import by_known_authors, fit_ranker
-from warmfeed.tagging.source import WEIGHTS, Learned, Training, packed_text
+from warmfeed.tagging.source import WEIGHTS, Learned, Training
 from warmfeed.tagging.sources import SOURCES
 from warmfeed.tagging.vocabulary import Vocabulary
 
@@ -91,11 +92,11 @@ def train(
     groups: dict[str, Learned] = {"doubts": {column.name: column.to_numpy() for column in lessons.doubts}}
     names = lessons.sources(training.effort, encoder)
     if lessons.items.is_empty():
-        return TagModel.of({"sources": names}, groups)
+        return TagModel({"sources": names}, flattened(groups))
     if before is not None and _still_fits(before, prints, training.effort, encoder):
         kept = {key: before.arrays[key] for key in before.arrays if not key.startswith("doubts/")}
         if np.array_equal(prints, kept["prints/latest"]):
-            return TagModel(before.manifest, kept | dict(TagModel.of({}, groups).arrays))
+            return TagModel(before.manifest, kept | flattened(groups))
         manifest, names = dict(before.manifest), [name for name in before.sources if not SOURCES[name].neural]
         encoder = encoder if before.encoder else None
         examples = lessons.examples(encoder)
@@ -114,7 +115,7 @@ def train(
         manifest["report"] = {"effort": training.effort, "seconds": round(time.monotonic() - started, 1), **holdout}
     manifest["report"] = {**manifest["report"], "items": examples.size, "tags": len(examples.tags)}
     groups |= {"known": {"tags": examples.tags, "names": packed_text(examples.names.tolist())}}
-    return TagModel(manifest, kept | dict(TagModel.of({}, groups | {"prints": {"latest": prints}}).arrays))
+    return TagModel(manifest, kept | flattened(groups) | {"prints/latest": prints})
 
 
 def _still_fits(before: TagModel, prints: Array, effort: Effort, encoder: TextEncoder | None) -> bool:

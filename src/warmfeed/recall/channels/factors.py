@@ -56,7 +56,9 @@ class _Content:
         for name in SPACES:
             if (vectors := catalog.space(name)) is not None:
                 given = vectors.any(axis=1, keepdims=True)
-                self.blocks.append(VECTORS * unit((vectors - vectors.sum(axis=0) / max(given.sum(), 1)) * given))
+                block = vectors - vectors.sum(axis=0) / np.float32(max(given.sum(), 1))  # the one copy that is made
+                block *= VECTORS * given / np.sqrt(np.einsum("ij,ij->i", block, block))[:, None].clip(1e-9)
+                self.blocks.append(block)
 
     def spread(self, values: Array) -> Array:
         """`values` [items, dimensions] times the items' matrix of likeness, which is never formed."""

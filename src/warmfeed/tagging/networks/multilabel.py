@@ -14,8 +14,8 @@ from warmfeed.tagging.sources.network import Network, inputs_of
 
 TERMS, PRETRAINED_TERMS, TAGS = 24_000, 8_000, 8_000
 WIDTH, HIDDEN = 128, 256
-EPOCHS = {"standard": 8, "thorough": 10}
-RATE = 2.5e-3
+EPOCHS = {"standard": 12, "thorough": 16}
+RATE, TERM_DROPOUT = 2.5e-3, 0.4
 
 
 class MultiLabel(nn.Module):
@@ -24,16 +24,16 @@ class MultiLabel(nn.Module):
         self.terms, self.categories = nn.Embedding(terms + 1, WIDTH), nn.Embedding(categories + 1, HIDDEN)
         self.hidden, self.sentence = nn.Linear(WIDTH, HIDDEN), nn.Linear(dimensions, HIDDEN)
         self.direct = nn.Linear(HIDDEN, HIDDEN)
-        self.dropout, self.tags = nn.Dropout(0.3), nn.Linear(HIDDEN, tags)
+        self.dropout, self.tags = nn.Dropout(0.4), nn.Linear(HIDDEN, tags)
         nn.init.normal_(self.terms.weight, std=0.02)
         nn.init.zeros_(self.categories.weight)
 
     def logits(self, terms: Tensor, vectors: Tensor, categories: Tensor) -> Tensor:
         """From `terms` [batch, terms], where 0 is none."""
-        present = (dropped(terms, 0.15, self.training) > 0).float().unsqueeze(1)
+        present = (dropped(terms, TERM_DROPOUT, self.training) > 0).float().unsqueeze(1)
         mean = (present @ self.terms(terms)).squeeze(1) * (present.sum(2) + 1).rsqrt()
         category = self.categories(dropped(categories, CATEGORY_DROPOUT, self.training))
-        hidden = self.dropout(self.hidden(mean) + self.sentence(3 * vectors) + category)
+        hidden = self.dropout(self.hidden(mean) + self.sentence(6 * dropped(vectors, 0.1, self.training)) + category)
         return self.tags(hidden + self.direct(hidden.relu()))
 
     def chances(self, terms: Tensor, vectors: Tensor, categories: Tensor) -> Tensor:

@@ -7,12 +7,13 @@ import torch
 
 from warmfeed.nn.export import exported
 from warmfeed.nn.loop import seeded
+from warmfeed.numerics.packing import packed_text
 from warmfeed.numerics.rows import Array, Rows, positions, spans
 from warmfeed.signals.units import Spans, Texts, pairs
 from warmfeed.tagging.batch import Examples, distinct
 from warmfeed.tagging.networks.schedule import pretrained, trained, word_names
 from warmfeed.tagging.networks.transformer import WIDTH, Sizes, Transformer
-from warmfeed.tagging.source import Learned, Training, packed_text
+from warmfeed.tagging.source import Learned, Training
 from warmfeed.tagging.sources.network import context_of
 from warmfeed.tagging.sources.symbols import LONGEST_TAG, LONGEST_TEXT, SPECIAL, Read, numbers
 from warmfeed.tagging.sources.transformer import READ_OUTPUTS, STEP_OUTPUTS, Generator

@@ -1,8 +1,9 @@
 """Every source of candidate tags. A new one is a subclass of `Source`, and a line here."""
 
 from warmfeed.tagging.source import Source
-from warmfeed.tagging.sources.associations import Associations
+from warmfeed.tagging.sources.associations import Associations, Implied
 from warmfeed.tagging.sources.dictionary import Dictionary
+from warmfeed.tagging.sources.linear import Linear
 from warmfeed.tagging.sources.meaning import Meaning
 from warmfeed.tagging.sources.neighbours import Neighbours, Similar
 from warmfeed.tagging.sources.network import Network
@@ -22,6 +23,8 @@ SOURCES: dict[str, type[Source]] = {
         Frequent,
         Author,
         Neighbours,
+        Implied,
+        Linear,
         Similar,
         Meaning,
         Network,

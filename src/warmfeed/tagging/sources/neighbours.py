@@ -6,7 +6,7 @@ import numpy as np
 
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.numerics.spaces import principal_axes, unit
-from warmfeed.tagging.batch import Batch, Examples
+from warmfeed.tagging.batch import Batch, Examples, by_rarity
 from warmfeed.tagging.source import Found, Learned, Source, Training, best_products, best_scores, stored
 
 NEIGHBOURS = 60
@@ -38,19 +38,13 @@ class Neighbours(Source):
     def learn(cls, examples: Examples, training: Training) -> Learned:
         terms = examples.common_terms(1)
         held = examples.batch.held(terms)
-        counts = np.bincount(held.columns, minlength=len(terms))
-        rarity = np.log((examples.size + 1) / (counts + 0.5)).astype(np.float32)
-        holders = _unit(held, rarity).where(counts[held.columns] <= FAN_OUT).transposed(len(terms))
+        rarity, counts = examples.rarity(held, len(terms)), np.bincount(held.columns)
+        holders = by_rarity(held, rarity).where(counts[held.columns] <= FAN_OUT).transposed(len(terms))
         return {"terms": terms, "rarity": rarity, **stored("holders", holders), **_voters(examples)}
 
     def find(self, batch: Batch) -> Found:
-        queries = _unit(batch.held(self.learned["terms"]), self.learned["rarity"])
+        queries = by_rarity(batch.held(self.learned["terms"]), self.learned["rarity"])
         return _votes(self, best_products(queries, self.rows("holders"), len(self.learned["weights"]), NEIGHBOURS), 2)
-
-
-def _unit(held: Rows, rarity: Array) -> Rows:
-    weights = rarity[held.columns]
-    return held.weighted(weights / np.sqrt(held.sums(weights**2) + 1e-9)[held.owners])
 
 
 class Similar(Source):

@@ -9,18 +9,19 @@ from typing import ClassVar
 import numpy as np
 
 from warmfeed.nn.session import Graph
+from warmfeed.numerics.packing import unpacked_text
 from warmfeed.numerics.rows import Array
 from warmfeed.signals.keys import codes
 from warmfeed.signals.units import Spans, is_unspaced, pairs
 from warmfeed.tagging.batch import Batch, Examples
-from warmfeed.tagging.source import Found, Learned, Source, Training, best_scores, unpacked_text
+from warmfeed.tagging.source import Found, Learned, Source, Training, best_scores
 from warmfeed.tagging.sources.network import context_of
 from warmfeed.tagging.sources.symbols import LONGEST_TAG, SPECIAL, Read
 
 READ_OUTPUTS = ("spans", "memory", "crossed", "cache", "whole", "following")
 STEP_OUTPUTS = ("longer_cache", "following")
-BEAMS = 6
-LEAST_CHANCE = 0.002  # of a span, and of the start of a tag that is still worth writing out
+BEAMS = 4
+LEAST_CHANCE = 0.004  # of a span, and of the start of a tag that is still worth writing out
 
 
 class _Reading(Source):
@@ -53,7 +54,7 @@ class Generator(_Reading):
 
     def __init__(self, learned: Learned) -> None:
         super().__init__(learned)
-        self.step, self.names = Graph(learned["step"]), unpacked_text(learned["names"]).tolist()
+        self.step, self.names = Graph(learned["step"]), unpacked_text(learned["names"]).to_list()
 
     def find(self, batch: Batch) -> Found:
         read = self.read(batch)

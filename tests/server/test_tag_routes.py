@@ -1,0 +1,57 @@
+import shutil
+
+import pytest
+
+from tests.server.serving import bearer, configured, eventually, ids, in_process
+from tests.tagging.tagged import quick_folder, unseen
+
+
+@pytest.fixture(scope="module")
+def tagging(tmp_path_factory):
+    folder = shutil.copytree(quick_folder(tmp_path_factory), tmp_path_factory.mktemp("served") / "site")
+    with in_process(configured(folder).path) as api:
+        yield api
+
+
+def test_posted_items_are_tagged_in_order_as_in_python_and_not_stored(tagging):
+    stored = tagging.get("/v1/status")["items"]
+    rows = [{"title": "guitar melody"}, {"item_id": "blank"}, {"Item ID": 7, "title": "wicket"}]
+    items = tagging.call("POST", "/v1/tag", rows, n=2)["items"]
+    assert [(item["item_id"], len(item["tags"])) for item in items] == [(None, 2), ("blank", 0), ("7", 2)]
+    assert items[0]["tags"] == configured(tagging.folder).tag(title="guitar melody", n=2).drop("item_id").to_dicts()
+    assert tagging.get("/v1/status")["items"] == stored
+    assert tagging.post("tag", []) == {"items": []}
+    assert {"tag", "relation", "target", "confidence"} == tagging.get("/v1/tag/rules")[0].keys()
+
+
+@pytest.mark.parametrize(
+    ("body", "query", "status"),
+    [
+        ({"title": "a"}, {}, 422),
+        (["a"], {}, 422),
+        ([{"title": "a"}], {"source": "generator"}, 422),
+        ([{"title": "a"}], {"n": 101}, 422),
+        ([{"title": "a"}] * 1001, {}, 413),
+    ],
+)
+def test_a_bad_request_for_tags_is_refused(tagging, body, query, status):
+    assert tagging.http.post("/v1/tag", json=body, params=query).status_code == status
+
+
+def test_the_read_only_key_cannot_review(tagging):
+    assert tagging.http.post("/v1/review", json=[], headers=bearer(tagging.keys.read)).status_code == 403
+
+
+def test_a_decision_leaves_the_queue_and_reaches_lists_and_profiles(tagging):
+    first, item_id = tagging.get("/v1/review")[0], unseen()["item_id"][0]
+    said = [first | {"decision": "reject"}, {"item_id": item_id, "tag": "Ashes", "decision": True}]
+    assert tagging.post("review", said)["changed"] == 2
+    assert first not in tagging.get("/v1/review")
+    assert len(tagging.get("/v1/review", decided=True)) == 2
+    assert eventually(lambda: ids(tagging.get("/v1/trending", tag="ashes"))) == [item_id]
+    tagging.record("ann", item_id)
+    assert "ashes" in [row["tag"] for row in tagging.get("/v1/profile", user_id="ann")]
+
+
+def test_a_server_with_no_build_tags_untrained(api_of):
+    assert api_of().post("tag", [{"title": "a day in #Lisbon"}])["items"][0]["tags"][0]["tag"] == "Lisbon"

@@ -4,6 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 import sqlalchemy as sa
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 import pytest
 
+from tests.tagging.tagged import tagged, unseen
 from tests.worlds import AFTER, built, did, ids, new_workspace, planted_copy, videos
 from warmfeed.cli import main
 
@@ -175,3 +176,23 @@ def test_recommending_with_a_trained_blender_and_a_new_item_imports_no_trainer(t
     ran = in_a_process("-c", REPORT_MODULES, "recommend", "ann", "-w", workspace.path)
     assert (ran.returncode, len(ran.stdout.splitlines()), "numba" in ran.stderr.split()) == (0, 20, True)
     assert not {"torch", "lightgbm"} & set(ran.stderr.split())
+
+
+def test_tags_are_given_learned_reviewed_and_reported(run, tmp_path):
+    assert "no workspace at" in run("tag", "--title", "a", "-w", "mistyped").exit
+    assert run("tag", "--title", "a day in #Lisbon", "--quick").rows[0]["tag"] == "Lisbon"
+    assert not (tmp_path / "warmfeed-data").exists()
+
+    new_workspace(tmp_path / "warmfeed-data")
+    pl.concat([tagged(60), unseen(6)], how="diagonal").write_parquet(tmp_path / "items.parquet")
+    assert run("build", "--items", "items.parquet", "--only", "tags").rows[0]["tags"]["items"] == 60
+    assert not run("tag", "--items", "items.parquet", "-n", 2, "-o", "tags.csv").exit
+    assert pl.read_csv(tmp_path / "tags.csv").height == 2 * 66
+
+    first = run("review").rows[0]
+    assert run("decide", "--reject", first["item_id"], first["tag"]).rows[0]["changed"] == 1
+    assert [row["decision"] for row in run("review", "--decided").rows] == ["reject"]
+    assert "Give either" in run("decide").exit
+    assert run("profile", "nobody").rows == []
+    assert run("tag-rules").rows[0].keys() == {"tag", "relation", "target", "confidence"}
+    assert "without spans" in run("evaluate", terminal=True).out

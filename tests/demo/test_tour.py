@@ -70,3 +70,7 @@ def test_the_default_encoder_matches_interests_and_titles_across_languages(tmp_p
         workspace.import_([{"item_id": "new", "title": "How to cook fried rice at home"}])
         near = workspace.similar("new", language="zh", n=3).join(sample, on="item_id")
         assert near["topic"].to_list() == ["cooking"] * 3
+
+
+def test_the_new_video_is_tagged_with_its_topic(toured):
+    assert table_with(toured[1], "source")["tag"][0] == "cricket"

@@ -7,12 +7,15 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.tagging.tagged import name_in, tagged, tags_of, unseen, with_encoder
 from tests.worlds import topic
 from warmfeed import Tagger
 from warmfeed.nn.export import exported
 from warmfeed.nn.session import Graph
+from warmfeed.signals.units import Texts
 from warmfeed.tagging import holdout, training
 from warmfeed.tagging.networks import schedule, transformer
 from warmfeed.tagging.networks.transformer import Sizes, Transformer
@@ -75,12 +78,20 @@ def test_decoding_in_a_batch_gives_what_one_item_gets_alone(neural):
     together = neural.tag(items, source="generator", n=3)
     alone = pl.concat(neural.tag(items[at], source="generator", n=3) for at in range(12))
     assert tags_of(together) == tags_of(alone)
-    assert np.allclose(together["score"], alone["score"], atol=0.05)
+    assert np.allclose(together["score"], alone["score"], atol=1e-4)
 
 
 @pytest.mark.parametrize("title", ["a", "上海 " * 200, "1 + 1"])
 def test_odd_texts_are_tagged(neural, title):
     assert neural.tag(title=title, description="word " * 1000, n=5)["score"].is_between(0, 1).sum() == 5
+
+
+@settings(deadline=None, max_examples=30)
+@given(st.lists(st.text(st.sampled_from("_#+ -\n.《a1上\u0301\u200c🔥"), max_size=8), min_size=1, max_size=3))
+def test_any_titles_are_tagged_with_names_and_chances(neural, titles):
+    found = neural.tag([{"item_id": at, "title": title} for at, title in enumerate(titles)], n=3)
+    assert found["score"].is_between(0, 1).all()
+    assert (found["tag"].str.len_chars() > 0).sum() == found.height
 
 
 def test_tagging_imports_no_training_library(neural):
@@ -147,12 +158,10 @@ def test_the_exported_graph_agrees_with_the_module_at_other_sizes(small):
     graph = Graph(exported(module, "read", arrays, READ_OUTPUTS))
     fewer = {name: array[:1] if name in ("vectors", "categories") else array[:1, :3] for name, array in arrays.items()}
     for got, wanted in zip(graph(**fewer).values(), module.read(*map(torch.from_numpy, fewer.values())), strict=True):
-        assert np.abs(got - wanted.numpy()).max() < 0.1 * wanted.abs().max()  # its weights are rounded
+        assert np.allclose(got, wanted, atol=1e-4)
 
 
 def test_the_crfs_span_probabilities_are_those_of_all_paths():
-    from warmfeed.signals.units import Texts
-
     texts, rng = Texts.of(["one two three four"], ["en"]), np.random.default_rng(0)
     weights, moves = rng.normal(scale=0.2, size=(64, 5)).astype(np.float32), rng.normal(scale=0.5, size=(5, 5))
     scores, wanted, total = weights[spans._features(texts.units, 64)].sum(axis=1), np.zeros((4, 5)), 0.0

@@ -100,14 +100,12 @@ class Builder:
     def build(self, effort: Effort, only: Part | None) -> Model:
         """What is left out by `only` is taken from the served snapshot."""
         started, encoder = time.monotonic(), self.encoder
-        if encoder and only is None:
+        if encoder and only != "tags":
             encoder.asked = set()
         tagger = self._served_tagger()
         if only != "feed":
             before = None if only == "tags" else tagger
-            tagger = train_tagger(
-                self._lessons(), self._training(effort), encoder, self.settings.tags.precision, before
-            )
+            tagger = train_tagger(self._lessons(), self._training(effort), encoder, self.settings, before)
         model = self._around(tagger) if only == "tags" else self._feed(tagger, effort, encoder)
         if encoder and encoder.asked:
             encoder.prune(encoder.asked)

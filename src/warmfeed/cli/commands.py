@@ -40,7 +40,7 @@ def demo(
         Path | None, Option("--workspace", "-w", metavar="DIR", help="Keep the sample here, to try other commands on.")
     ] = None,
 ) -> None:
-    """Build the bundled, made-up sample and show its feeds."""
+    """Build the bundled, made-up sample and show its feeds and tags."""
     from warmfeed.demo.tour import tour
 
     for words, table in tour(workspace):

@@ -42,9 +42,10 @@ def tour(folder: Path | None) -> Iterator[tuple[str, pl.DataFrame | None]]:
 
         workspace.import_(items=sample.new_video)
         yield (
-            f"A video arrives with no tags and no views: “{NEW_VIDEO['title']}”. It reaches:",
-            reach(workspace, sample),
+            f"A video arrives with no tags and no views: “{NEW_VIDEO['title']}”. It is tagged:",
+            workspace.tag(sample.new_video).select("tag", "score", "source"),
         )
+        yield "It reaches:", reach(workspace, sample)
         if folder:
             yield f"Try: warmfeed recommend {sample.tastes['user_id'][0]} -w {folder}", None
 

@@ -89,7 +89,7 @@ def language_code(text: str | None) -> str | None:
     A widely spoken language with no two-letter code, such as Bhojpuri, keeps its three letters. Anything that names no
     language, "und" included, gives None.
     """
-    text = unicodedata.normalize("NFKC", text or "").strip().lower()
+    text = unicodedata.normalize("NFKC", (text or "").encode(errors="replace").decode()).strip().lower()
     if text in _BLANKS:
         return None
     # A locale may end in an encoding or a modifier, and the first of a list is the main one.

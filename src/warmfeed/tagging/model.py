@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.forest import Forest
 from warmfeed.numerics.packing import group_of, unpacked_text
 from warmfeed.numerics.rows import Array
@@ -49,6 +50,10 @@ class TagModel:
         """The text model and revision whose vectors it was trained on."""
         model = self.manifest.get("text_model")
         return (model, self.manifest["text_revision"]) if model else None
+
+    def can_read(self, encoder: TextEncoder | None) -> bool:
+        """Whether it was trained on this encoder's vectors, or on none."""
+        return self.encoder is None or (encoder is not None and encoder.revision == self.encoder[1])
 
     def group(self, name: str) -> Learned:
         return group_of(self.arrays, name)

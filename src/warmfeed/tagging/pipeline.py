@@ -71,8 +71,7 @@ class Tagging:
 
     def reading(self, encoder: TextEncoder | None) -> Tagging:
         """For items whose `embedding` is by that encoder. A model that learned from another's is quick instead."""
-        fits = encoder is not None and self.model.encoder in (None, (encoder.model, encoder.revision))
-        encoder = encoder if fits else None
+        encoder = encoder if self.model.can_read(encoder) else None
         return self if encoder is self.encoder else replace(self, encoder=encoder)
 
     def rules(self) -> pl.DataFrame:

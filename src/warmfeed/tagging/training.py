@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from warmfeed.data.progress import Progress
-from warmfeed.data.settings import Effort
+from warmfeed.data.settings import Effort, Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.metrics.measures import tag_measures
 from warmfeed.numerics.packing import flattened, packed_text
@@ -85,7 +85,11 @@ class Lessons:
 
 
 def train(
-    lessons: Lessons, training: Training, encoder: TextEncoder | None, precision: float, before: TagModel | None = None
+    lessons: Lessons,
+    training: Training,
+    encoder: TextEncoder | None,
+    settings: Settings,
+    before: TagModel | None = None,
 ) -> TagModel:
     """With a tagger from `before` that still fits, only what counts and looks up is learned again."""
     started, prints = time.monotonic(), lessons.prints()
@@ -106,12 +110,12 @@ def train(
         encoder = encoder if any(SOURCES[name].encoded for name in names) else None
         kept, examples = {"prints/trained": prints}, lessons.examples(encoder)
         manifest = {"sources": names, "effort": training.effort}
-        manifest |= {"text_model": encoder.model, "text_revision": encoder.revision} if encoder else {}
+        manifest |= {"text_model": settings.text_model, "text_revision": encoder.revision} if encoder else {}
         run = hashlib.sha256(prints.tobytes() + repr(manifest).encode()).hexdigest()[:16]
         training = replace(
             training, encode=encoder.encode if encoder else None, checkpoints=_run_folder(training, names, run)
         )
-        holdout = _train_anew(examples, lessons.complete, names, training, precision, groups)
+        holdout = _train_anew(examples, lessons.complete, names, training, settings.tags.precision, groups)
         manifest["report"] = {"effort": training.effort, "seconds": round(time.monotonic() - started, 1), **holdout}
     manifest["report"] = {**manifest["report"], "items": examples.size, "tags": len(examples.tags)}
     groups |= {"known": {"tags": examples.tags, "names": packed_text(examples.names.tolist())}}
@@ -119,7 +123,7 @@ def train(
 
 
 def _still_fits(before: TagModel, prints: Array, effort: Effort, encoder: TextEncoder | None) -> bool:
-    if not before.is_trained or before.encoder not in (None, encoder and (encoder.model, encoder.revision)):
+    if not before.is_trained or not before.can_read(encoder):
         return False
     lead = _EFFORTS.index(before.manifest["effort"]) - _EFFORTS.index(effort)
     trained = before.arrays["prints/trained"]

@@ -111,3 +111,11 @@ def test_the_queue_keeps_to_its_daily_budget_and_forgets_deleted_items(database_
     assert waiting(unsure, 72) == "bd"
     assert store.reviews.decisions().is_empty()
     store.close()
+
+
+def test_a_few_accepted_tags_are_not_given_to_everything(tmp_path):
+    workspace = new_workspace(tmp_path)
+    workspace.import_(unseen())
+    workspace.decide([decision("tunes", "accept", item_id) for item_id in unseen()["item_id"][3:20:6]])
+    assert workspace.build(effort="quick")["tags"]["items"] == 3
+    assert tags_of(workspace.tag(title="the wicket")) == ["wicket"]

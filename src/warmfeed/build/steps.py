@@ -104,7 +104,7 @@ class Builder:
             encoder.asked = set()
         tagger = self._served_tagger()
         if only != "feed":
-            before = None if only == "tags" else tagger
+            before = TagModel() if only == "tags" else tagger
             tagger = train_tagger(self._lessons(), self._training(effort), encoder, self.settings, before)
         model = self._around(tagger) if only == "tags" else self._feed(tagger, effort, encoder)
         if encoder and encoder.asked:

@@ -10,7 +10,7 @@ from warmfeed.metrics.measures import TAG_MEASURES, interval, tag_measures
 from warmfeed.numerics.rows import Array, positions
 from warmfeed.signals.units import pairs
 from warmfeed.tagging.holdout import Holdout, hold_out
-from warmfeed.tagging.pipeline import fused
+from warmfeed.tagging.pipeline import fused, trusted
 from warmfeed.tagging.ranker import by_known_authors, fit_ranker
 from warmfeed.tagging.source import Training
 from warmfeed.tagging.sources import SOURCES
@@ -59,5 +59,5 @@ def _merged(holdout: Holdout, names: list[str], threads: int) -> Array:
     candidates, kept = holdout.candidates.only(names)
     fitted = fit_ranker(candidates, holdout.hits[kept], holdout.halves, threads)
     scores = np.full(len(holdout.hits), -1.0)
-    scores[kept] = fitted[1] if fitted else fused(candidates.chances({name: SOURCES[name].trust for name in names}))
+    scores[kept] = fitted[1] if fitted else fused(trusted(candidates))
     return scores

@@ -48,9 +48,9 @@ class Candidates:
         some = replace(self, items=self.items[kept], tags=self.tags[kept], context=self.context[:, kept])
         return replace(some, offered=offered, measured=measured), kept
 
-    def chances(self, trust: Mapping[str, float]) -> Array:
+    def chances(self) -> Array:
         """Each source's own [sources, candidates], for those that it proposed."""
-        return np.array([self.measured[name][0] * offered * trust[name] for name, offered in self.offered.items()])
+        return np.array([self.measured[name][0] * offered for name, offered in self.offered.items()])
 
     def features(self) -> Array:
         """Float32 [features, candidates]: what was measured, and how each chance stands among its item's."""

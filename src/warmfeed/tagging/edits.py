@@ -30,14 +30,14 @@ def scored(
 
 
 def is_learned(tags: Array, model: TagModel) -> Array:
-    if model.ranker(quick=True) is None:
+    if not model.has_ranker:
         return np.zeros(len(tags), bool)
     learned = model.bound(["frequent"])["frequent"].learned
     return of_known(learned["tags"], tags, learned["counts"][0]) >= LEARNED_FROM
 
 
 def with_listed(found: pl.DataFrame, texts: Texts, vocabulary: Vocabulary, model: TagModel) -> pl.DataFrame:
-    """With the user's tags that stand in the texts. Untrained, the words inside such a name are no keywords."""
+    """With the user's tags that stand in the texts. With no ranker, the words inside such a name are no keywords."""
     if not len(vocabulary.listed):
         return found
     runs, at = texts.matches(vocabulary.listed)
@@ -46,7 +46,7 @@ def with_listed(found: pl.DataFrame, texts: Texts, vocabulary: Vocabulary, model
     whole = (texts.units["opens"][runs.firsts] & texts.units["closes"][runs.lasts]) | (runs.counts > 2)
     kept = whole & (alias | ~is_learned(tags, model))
     runs, tags, sources = runs.where(kept), tags[kept], np.where(alias[kept], "alias", "dictionary").tolist()
-    if not model.is_trained and len(tags):
+    if not model.has_ranker and len(tags):
         inner, keyword, _ = located(texts, found["row"].to_numpy(), found["code"].to_numpy())
         reach = np.full(len(texts.units), -1)  # for each unit, the end of the names that start no later
         np.maximum.at(reach, runs.firsts, runs.lasts)

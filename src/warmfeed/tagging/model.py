@@ -51,6 +51,10 @@ class TagModel:
         model = self.manifest.get("text_model")
         return (model, self.manifest["text_revision"]) if model else None
 
+    @property
+    def has_ranker(self) -> bool:
+        return self.ranker(quick=True) is not None
+
     def can_read(self, encoder: TextEncoder | None) -> bool:
         """Whether it was trained on this encoder's vectors, or on none."""
         return self.encoder is None or (encoder is not None and encoder.revision == self.encoder[1])

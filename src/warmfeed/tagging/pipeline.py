@@ -31,10 +31,8 @@ from warmfeed.tagging.sources.associations import Associations, Implied
 from warmfeed.tagging.vocabulary import Vocabulary
 
 Strategy = Literal["merged", "generate-then-fall-back"]
-USUAL, SPARE = (
-    10,
-    10,
-)  # the most tags that are predicted unless a count is asked for, and those kept for edits to remove
+USUAL = 10  # the most tags that are predicted, unless a count is asked for
+SPARE = 10  # further ones, to stand in for those that edits remove
 BLOCK = 4_096  # items in hand at a time
 _GENERATING = ["generator", "extractor"]
 
@@ -78,12 +76,10 @@ class Tagging:
         """Those that were mined, in the columns of a vocabulary."""
         mined: dict[tuple[int, int], tuple[str, float]] = {}
         if self.model.is_trained:
-            implied, associations = (
-                Implied(self.model.group(Implied.name)),
-                Associations(self.model.group(Associations.name)),
-            )
-            mined = {(head, tail): (relation, sure) for head, relation, tail, sure in implied.listed()}
-            mined |= {(head, tail): ("alias", sure) for head, tail, sure in associations.aliases()}
+            implied = Implied(self.model.group(Implied.name)).listed()
+            aliases = Associations(self.model.group(Associations.name)).aliases()
+            mined = {(head, tail): (relation, sure) for head, relation, tail, sure in implied}
+            mined |= {(head, tail): ("alias", sure) for head, tail, sure in aliases}
         names = dict(zip(self.model.known.tags.tolist(), self.model.known.names, strict=True))
         rows = [(names[head], relation, names[tail], sure) for (head, tail), (relation, sure) in mined.items()]
         rules = pl.DataFrame(rows, {**READ_SCHEMAS["vocabulary"], "confidence": pl.Float64()}, orient="row")
@@ -114,8 +110,10 @@ class Tagging:
         elif "embedding" not in items.columns:
             items = embedded(items, encoder)
         batch = Batch.of(items)
-        ranked = partial(self._ranked, batch if reads else Batch(batch.texts, batch.authors, batch.categories, None))
-        work, groups = partial(ranked, names, asked), chunks(batch)
+        work, groups = (
+            partial(self._ranked, batch if reads else replace(batch, vectors=None), names, asked),
+            chunks(batch),
+        )
         found = pl.concat(map(work, groups) if len(groups) == 1 else in_parallel(work, groups, cores(self.threads)))
         if merged:
             if topics and batch.vectors is not None:
@@ -132,8 +130,7 @@ class Tagging:
         candidates, spelled = gather(self.model.bound(names), batch, self.model.known, asked.n or 0)
         if not len(candidates.items):
             return edits.SCORED.to_frame()
-        own = candidates.chances({name: SOURCES[name].trust for name in names})
-        scores, bars, own = self._scores(candidates, own, names, asked)
+        scores, bars, own = self._scores(candidates, names, asked)
         order = np.lexsort((candidates.tags, -scores, candidates.items))
         best = order[np.arange(len(order)) - candidates.items.searchsorted(candidates.items) < n]
         best = best[scores[best] > 0]
@@ -146,24 +143,25 @@ class Tagging:
         found = edits.scored(rows[items], tags, spellings.tolist(), scores[best], sources.tolist(), bars[best])
         return found.drop_nulls("tag")  # a network may recall a tag that no item has any longer
 
-    def _scores(self, candidates: Candidates, own: Array, names: list[str], asked: Asked) -> tuple[Array, Array, Array]:
+    def _scores(self, candidates: Candidates, names: list[str], asked: Asked) -> tuple[Array, Array, Array]:
         """Each candidate's score, the bar from which it is accepted, and each source's say in it."""
-        never = np.full(len(candidates.items), np.inf)
+        own, never = candidates.chances(), np.full(len(candidates.items), np.inf)
         if asked.source:
             own[:-1] = 0
-            return candidates.measured[asked.source][0] * candidates.offered[asked.source], never, own
+            return own[-1], never, own
         if asked.strategy != "merged":
             written = np.isin(candidates.items, candidates.items[own[0] >= self.settings.min_score])
             own = own * np.array([written, ~written])
             return own.max(axis=0), never, own
         if ranker := self.model.ranker(quick=names != self.model.sources):
             return ranker.chances(candidates), ranker.bar(self.settings.precision)[by_known_authors(candidates)], own
+        own = trusted(candidates)
         return fused(own), never, own
 
     @cached_property
     def _topics(self) -> Topics | None:
         """A tagger that has learned the user's own tags does not add ours."""
-        seeds = self.vocabulary.abstract or ({} if self.model.is_trained else built_in())
+        seeds = self.vocabulary.abstract or ({} if self.model.has_ranker else built_in())
         return Topics(seeds, self.encoder.encode) if seeds and self.encoder else None
 
     def _abstract(self, topics: Topics, vectors: Array, asked: Asked) -> pl.DataFrame:
@@ -173,6 +171,10 @@ class Tagging:
         rows, scores = np.arange(len(best)).repeat(best.shape[1]), np.take_along_axis(chances, best, 1).ravel()
         names = np.array(list(self.vocabulary.abstract or built_in()), object)[best.ravel()].tolist()
         return edits.scored(rows, codes(names), names, scores, "abstract").filter(pl.col("score") > 0)
+
+
+def trusted(candidates: Candidates) -> Array:
+    return candidates.chances() * np.array([[SOURCES[name].trust] for name in candidates.offered])
 
 
 def fused(own: Array) -> Array:

@@ -69,7 +69,7 @@ class Source(ABC):
     needs: ClassVar[tuple[str, ...]] = ()  # earlier sources, whose finds it reads in the batch's `found`
     features: ClassVar[tuple[str, ...]] = ("chance",)
     places: ClassVar[int]  # candidates that it offers for an item
-    trust: ClassVar[float] = 1.0  # the factor on its chances where there is no ranker
+    trust: ClassVar[float] = 1.0  # the factor on its chances where there are too few items for a ranker
     encoded: ClassVar[bool] = False  # whether it reads the text encoder's vectors, which the quick tagger skips
     neural: ClassVar[bool] = False
 

@@ -85,50 +85,42 @@ class Lessons:
 
 
 def train(
-    lessons: Lessons,
-    training: Training,
-    encoder: TextEncoder | None,
-    settings: Settings,
-    before: TagModel | None = None,
+    lessons: Lessons, training: Training, encoder: TextEncoder | None, settings: Settings, before: TagModel
 ) -> TagModel:
-    """With a tagger from `before` that still fits, only what counts and looks up is learned again."""
-    started, prints = time.monotonic(), lessons.prints()
-    groups: dict[str, Learned] = {"doubts": {column.name: column.to_numpy() for column in lessons.doubts}}
-    names = lessons.sources(training.effort, encoder)
+    """If the tagger from `before` still fits, only the sources that count and look up are learned again."""
+    doubts = {f"doubts/{column.name}": column.to_numpy() for column in lessons.doubts}
+    names, prints = lessons.sources(training.effort, encoder), lessons.prints()
     if lessons.items.is_empty():
-        return TagModel({"sources": names}, flattened(groups))
-    if before is not None and _still_fits(before, prints, training.effort, encoder):
-        kept = {key: before.arrays[key] for key in before.arrays if not key.startswith("doubts/")}
-        if np.array_equal(prints, kept["prints/latest"]):
-            return TagModel(before.manifest, kept | flattened(groups))
-        manifest, names = dict(before.manifest), [name for name in before.sources if not SOURCES[name].neural]
-        encoder = encoder if before.encoder else None
-        examples = lessons.examples(encoder)
-        groups |= learn(names, examples, replace(training, encode=encoder.encode if encoder else None))
-        log.info("Added the newest tags to the tagger, and kept its ranker")
+        return TagModel({"sources": names}, doubts)
+    fits = before.is_trained and before.can_read(encoder) and _still_fits(before, prints, names, training.effort)
+    if fits and np.array_equal(prints, before.arrays["prints/latest"]):
+        return TagModel(before.manifest, {**before.arrays, **doubts})
+
+    started, names = time.monotonic(), before.sources if fits else names
+    encoder = encoder if any(SOURCES[name].encoded for name in names) else None
+    examples, training = lessons.examples(encoder), replace(training, encode=encoder.encode if encoder else None)
+    if fits:
+        log.info("Adding the newest tags to the tagger, and keeping its ranker")
+        counted = learn([name for name in names if not SOURCES[name].neural], examples, training)
+        manifest, arrays = dict(before.manifest), {**before.arrays, **flattened(counted)}
     else:
-        encoder = encoder if any(SOURCES[name].encoded for name in names) else None
-        kept, examples = {"prints/trained": prints}, lessons.examples(encoder)
         manifest = {"sources": names, "effort": training.effort}
         manifest |= {"text_model": settings.text_model, "text_revision": encoder.revision} if encoder else {}
         run = hashlib.sha256(prints.tobytes() + repr(manifest).encode()).hexdigest()[:16]
-        training = replace(
-            training, encode=encoder.encode if encoder else None, checkpoints=_run_folder(training, names, run)
-        )
-        holdout = _train_anew(examples, lessons.complete, names, training, settings.tags.precision, groups)
-        manifest["report"] = {"effort": training.effort, "seconds": round(time.monotonic() - started, 1), **holdout}
+        training = replace(training, checkpoints=_run_folder(training, names, run))
+        groups, figures = _train_anew(examples, lessons.complete, names, training, settings.tags.precision)
+        arrays = flattened(groups) | {"prints/trained": prints}
+        manifest["report"] = {"effort": training.effort, "seconds": round(time.monotonic() - started, 1), **figures}
     manifest["report"] = {**manifest["report"], "items": examples.size, "tags": len(examples.tags)}
-    groups |= {"known": {"tags": examples.tags, "names": packed_text(examples.names.tolist())}}
-    return TagModel(manifest, kept | flattened(groups) | {"prints/latest": prints})
+    known = {"known/tags": examples.tags, "known/names": packed_text(examples.names.tolist())}
+    return TagModel(manifest, arrays | doubts | known | {"prints/latest": prints})
 
 
-def _still_fits(before: TagModel, prints: Array, effort: Effort, encoder: TextEncoder | None) -> bool:
-    if not before.is_trained or not before.can_read(encoder):
-        return False
+def _still_fits(before: TagModel, prints: Array, names: list[str], effort: Effort) -> bool:
     lead = _EFFORTS.index(before.manifest["effort"]) - _EFFORTS.index(effort)
     trained = before.arrays["prints/trained"]
     changed = max(np.isin(prints, trained, invert=True).mean(), np.isin(trained, prints, invert=True).mean())
-    return lead >= 0 and bool(changed < (OBSOLETE if lead else STALE))
+    return lead >= 0 and set(names) <= set(before.sources) and bool(changed < (OBSOLETE if lead else STALE))
 
 
 def _run_folder(training: Training, names: list[str], run: str) -> Path | None:
@@ -142,46 +134,41 @@ def _run_folder(training: Training, names: list[str], run: str) -> Path | None:
 
 
 def _train_anew(
-    examples: Examples,
-    complete: Array,
-    names: list[str],
-    training: Training,
-    precision: float,
-    groups: dict[str, Learned],
-) -> dict[str, Any]:
-    """Fills `groups`, and gives the figures on the holdout."""
+    examples: Examples, complete: Array, names: list[str], training: Training, precision: float
+) -> tuple[dict[str, Learned], dict[str, Any]]:
+    """All that is learned, and the figures on the holdout."""
+    groups: dict[str, Learned] = {}
     figures: dict[str, Any] = {"ranker": "fusion"}
     if complete.sum() >= LEAST_FOR_RANKER:
-        holdout = hold_out(examples, complete, names, training)
-        training = replace(
-            training, start={name: held for name, held in holdout.learned.items() if SOURCES[name].neural}
-        )
-        for used in dict.fromkeys((tuple(quick_ones(names)), tuple(names))):
+        holdout, quick = hold_out(examples, complete, names, training), quick_ones(names)
+        for used in [quick] if names == quick else [quick, names]:
             log.info("Training the tag ranker over %s sources", len(used))
-            figures = _add_ranker(holdout, list(used), training.threads, precision, groups) or figures
+            if fitted := _ranker(holdout, used, training.threads, precision):
+                groups[ranker_group(used == quick)], figures = fitted
+        networks = {name: held for name, held in holdout.learned.items() if SOURCES[name].neural}
+        training = replace(training, start=networks)
         del holdout
         log.info("Learning tags from all %s items", f"{examples.size:,}")
     for name, learned in learn(names, examples, training).items():
         groups[name] = {key: array for key, array in learned.items() if not key.startswith(WEIGHTS)}
-    return figures
+    return groups, figures
 
 
-def _add_ranker(
-    holdout: Holdout, names: list[str], threads: int, precision: float, groups: dict[str, Learned]
-) -> dict[str, Any] | None:
+def _ranker(
+    holdout: Holdout, names: list[str], threads: int, precision: float
+) -> tuple[Learned, dict[str, Any]] | None:
     candidates, kept = holdout.candidates.only(names)
     hits, tags = holdout.hits[kept], holdout.examples.labels.sizes
     if (fitted := fit_ranker(candidates, hits, holdout.halves, threads)) is None:
         return None
     ranker, chances = fitted
-    groups[ranker_group(names == quick_ones(names))] = {
-        **ranker.forest._asdict(),
-        "lines": ranker.lines,
-        "bars": ranker.bars,
-    }
     measures = tag_measures(candidates.items, chances, hits, tags)
     accepted = hits[chances >= ranker.bar(precision)[by_known_authors(candidates)]]
-    figures = {name: float(measures[name].mean()) for name in ("f1@5", "p@1")}
-    figures |= {"accepted_precision": float(accepted.mean()) if len(accepted) else None}  # type: ignore[dict-item]
-    figures |= {"accepted_recall": float(accepted.sum() / tags.sum())}
-    return {"ranker": "trees", "holdout": {"items": len(tags), **figures}}
+    figures = {
+        "items": len(tags),
+        **{name: float(measures[name].mean()) for name in ("f1@5", "p@1")},
+        "accepted_precision": float(accepted.mean()) if len(accepted) else None,
+        "accepted_recall": float(accepted.sum() / tags.sum()),
+    }
+    learned = {**ranker.forest._asdict(), "lines": ranker.lines, "bars": ranker.bars}
+    return learned, {"ranker": "trees", "holdout": figures}

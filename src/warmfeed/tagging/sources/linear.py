@@ -23,6 +23,7 @@ class Linear(Source):
     name: ClassVar[str] = "linear"
     features: ClassVar[tuple[str, ...]] = ("chance", "by factors", "by category", "lift")
     places: ClassVar[int] = 22
+    trust: ClassVar[float] = 0.1
 
     @classmethod
     def learn(cls, examples: Examples, training: Training) -> Learned:

@@ -53,6 +53,7 @@ class Similar(Source):
     name: ClassVar[str] = "similar"
     features: ClassVar[tuple[str, ...]] = ("chance", "nearest")
     places: ClassVar[int] = 15
+    trust: ClassVar[float] = 0.15
     encoded: ClassVar[bool] = True
 
     @classmethod

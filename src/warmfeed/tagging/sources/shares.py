@@ -56,6 +56,7 @@ class Frequent(Source):
     name: ClassVar[str] = "frequent"
     features: ClassVar[tuple[str, ...]] = ("chance", "category", "count", "abstract")
     places: ClassVar[int] = 12
+    trust: ClassVar[float] = 0.1
 
     @classmethod
     def learn(cls, examples: Examples, training: Training) -> Learned:

@@ -26,6 +26,7 @@ class Spans(Source):
 
     name: ClassVar[str] = "spans"
     places: ClassVar[int] = 12
+    trust: ClassVar[float] = 0.3
 
     @classmethod
     def learn(cls, examples: Examples, training: Training) -> Learned:

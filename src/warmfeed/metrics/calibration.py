@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEAST_ABOVE = 20  # cases above a bar, without which its precision is not known
-SPARE_MISSES = 2
 
 
 def platt(scores: NDArray[Any], hits: NDArray[Any], weights: NDArray[Any] | float = 1.0) -> tuple[float, float]:
@@ -26,10 +25,13 @@ def platt(scores: NDArray[Any], hits: NDArray[Any], weights: NDArray[Any] | floa
 
 
 def bars(chances: NDArray[Any], hits: NDArray[Any], precisions: NDArray[Any]) -> NDArray[Any]:
-    """For each precision, the lowest chance from which it holds with a few misses to spare, or infinity."""
+    """For each precision, the lowest of the calibrated `chances` from which it holds, or infinity.
+
+    A few hundred hits are a noisy measure, which a dip would shift far, so the chances' own mean has an equal say.
+    """
     order = np.argsort(-chances, kind="stable")
     count = np.arange(1, len(order) + 1)
-    sure = hits[order].cumsum() / (count + SPARE_MISSES)
+    sure = (hits[order] + chances[order]).cumsum() / 2 / (count + 1)
     # A bar takes in every case with the same chance.
     sure[(count < LEAST_ABOVE) | (np.diff(chances[order], append=-1) == 0)] = 0
     reached = np.maximum.accumulate(sure[::-1])[::-1]

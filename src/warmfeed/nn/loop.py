@@ -1,6 +1,7 @@
 """The one training loop: AdamW, in bfloat16 where the hardware has it, resumable from its last checkpoint."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,10 @@ from warmfeed.numerics.rows import Array
 from warmfeed.store.durable import put_in_place
 
 log = logging.getLogger(__name__)
+
+# oneDNN keeps a compiled product for each shape that it meets, and batches of texts have gigabytes' worth of them.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 WARM_UP = 0.06  # of the steps
 REPORT_SECONDS = 20.0  # between checkpoints, which come with a line of progress

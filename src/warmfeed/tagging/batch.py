@@ -17,6 +17,7 @@ from warmfeed.signals.units import JOINED, SPACE, Spans, Texts, pairs
 
 TITLE_CHARACTERS, DESCRIPTION_CHARACTERS = 500, 2_000
 Encode = Callable[[Sequence[str]], Array]
+AUTHOR_DAMPING = 0.4
 _STEM_SALT = np.uint64(0x2545F4914F6CDD1D)
 
 
@@ -139,8 +140,8 @@ class Examples:
 
     @cached_property
     def weights(self) -> Array:
-        """One author's items repeat their tags, so together they count for little more than one item."""
-        return (np.bincount(self.groups)[self.groups] ** -0.7).astype(np.float32)
+        """One author's items repeat their tags, so each counts for less."""
+        return (np.bincount(self.groups)[self.groups] ** -AUTHOR_DAMPING).astype(np.float32)
 
     @cached_property
     def weighted(self) -> Rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +18,12 @@ CANDIDATES_PER_TREE = 1_500
 KEPT = 0.2  # of the wrong candidates that no source thinks much of, which are most of them
 TREES = BOOSTING | {
     "objective": "binary",
-    "learning_rate": 0.055,
+    "learning_rate": 0.07,
     "max_bin": 127,
     "feature_fraction": 0.4,
     "min_data_in_leaf": 40,
     "min_sum_hessian_in_leaf": 3.0,
-    "lambda_l2": 20.0,
+    "lambda_l2": 8.0,
 }
 
 
@@ -44,10 +45,12 @@ def by_known_authors(candidates: Candidates) -> Array:
     return np.zeros(len(candidates.items), int) if authors is None else (authors[1] > 0).astype(int)
 
 
-def fit_ranker(candidates: Candidates, hits: Array, halves: Array, threads: int) -> tuple[Ranker, Array] | None:
-    """The ranker, and each candidate's chance by trees that saw only the other of the items' `halves`.
+def fit_ranker(
+    candidates: Candidates, hits: Array, halves: Array, threads: int
+) -> tuple[Callable[[], Ranker], Array] | None:
+    """A way to grow the ranker, and each candidate's chance by trees that saw only the other of the items' `halves`.
 
-    Those chances set the calibration and the bars. The ranker is the mean of the two halves' trees.
+    Those chances set the calibration and the bars.
     """
     import lightgbm
 
@@ -57,12 +60,14 @@ def fit_ranker(candidates: Candidates, hits: Array, halves: Array, threads: int)
     doubtful = ~hits & (np.max([values[0] for values in candidates.measured.values()], axis=0) < 0.15)
     kept = ~doubtful | (np.random.default_rng(0).random(len(hits)) < KEPT)
     trees = int(np.clip(len(hits) // CANDIDATES_PER_TREE, 80, 250))
-    scores, forests = np.empty(len(hits), np.float32), []
-    for side in (half, ~half):
-        rows = side & kept
+
+    def grown(rows: Array) -> Forest:
         data = lightgbm.Dataset(features[:, rows].T, hits[rows], weight=np.where(doubtful[rows], 1 / KEPT, 1))
-        forests.append(Forest.of(lightgbm.train(TREES | {"num_threads": threads}, data, trees)))
-        scores[~side] = forests[-1].predict(features[:, ~side])
+        return Forest.of(lightgbm.train(TREES | {"num_threads": threads}, data, trees))
+
+    scores = np.empty(len(hits), np.float32)
+    for side in (half, ~half):
+        scores[~side] = grown(side & kept).predict(features[:, ~side])
     known = by_known_authors(candidates)
     kinds = [known == kind for kind in (0, 1)]
     enough = [np.count_nonzero(hits[among]) >= LEAST_HITS for among in kinds]
@@ -74,7 +79,7 @@ def fit_ranker(candidates: Candidates, hits: Array, halves: Array, threads: int)
     )
     chances = _calibrated(scores, lines, known)
     heights = np.array([bars(chances[among], hits[among], PRECISIONS) for among in kinds])
-    return Ranker(Forest.joined(forests).rescaled(0.5, 0), lines, heights), chances
+    return lambda: Ranker(grown(kept), lines, heights), chances
 
 
 def _calibrated(scores: Array, lines: Array, known: Array) -> Array:

@@ -161,7 +161,7 @@ def _ranker(
     hits, tags = holdout.hits[kept], holdout.examples.labels.sizes
     if (fitted := fit_ranker(candidates, hits, holdout.halves, threads)) is None:
         return None
-    ranker, chances = fitted
+    ranker, chances = fitted[0](), fitted[1]
     measures = tag_measures(candidates.items, chances, hits, tags)
     accepted = hits[chances >= ranker.bar(precision)[by_known_authors(candidates)]]
     figures = {

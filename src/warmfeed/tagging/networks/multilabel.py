@@ -13,12 +13,12 @@ from warmfeed.tagging.source import Learned, Training
 from warmfeed.tagging.sources.network import Network, inputs_of
 
 TERMS, PRETRAINED_TERMS, TAGS = 24_000, 8_000, 8_000
-WIDTH, HIDDEN = 128, 256
-EPOCHS = {"standard": 12, "thorough": 16}
-RATE, TERM_DROPOUT = 2.5e-3, 0.4
+WIDTH, HIDDEN, MEMBERS = 96, 192, 2
+EPOCHS = {"standard": 9, "thorough": 12}
+RATE, TERM_DROPOUT = 2.5e-3, 0.5
 
 
-class MultiLabel(nn.Module):
+class Member(nn.Module):
     def __init__(self, terms: int, categories: int, dimensions: int, tags: int) -> None:
         super().__init__()
         self.terms, self.categories = nn.Embedding(terms + 1, WIDTH), nn.Embedding(categories + 1, HIDDEN)
@@ -28,21 +28,29 @@ class MultiLabel(nn.Module):
         nn.init.normal_(self.terms.weight, std=0.02)
         nn.init.zeros_(self.categories.weight)
 
-    def logits(self, terms: Tensor, vectors: Tensor, categories: Tensor) -> Tensor:
-        """From `terms` [batch, terms], where 0 is none."""
+    def forward(self, terms: Tensor, vectors: Tensor, categories: Tensor) -> Tensor:
+        """Logits from `terms` [batch, terms], where 0 is none."""
         present = (dropped(terms, TERM_DROPOUT, self.training) > 0).float().unsqueeze(1)
         mean = (present @ self.terms(terms)).squeeze(1) * (present.sum(2) + 1).rsqrt()
         category = self.categories(dropped(categories, CATEGORY_DROPOUT, self.training))
         hidden = self.dropout(self.hidden(mean) + self.sentence(6 * dropped(vectors, 0.1, self.training)) + category)
         return self.tags(hidden + self.direct(hidden.relu()))
 
+
+class MultiLabel(nn.Module):
+    """A few members that learn apart, and whose mean does better than one of their joint size."""
+
+    def __init__(self, *sizes: int) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(Member(*sizes) for _ in range(MEMBERS))
+
     def chances(self, terms: Tensor, vectors: Tensor, categories: Tensor) -> Tensor:
-        return self.logits(terms, vectors, categories).softmax(-1)
+        return torch.stack([member(terms, vectors, categories).softmax(-1) for member in self.members]).mean(0)
 
     def forward(self, terms: Tensor, vectors: Tensor, categories: Tensor, labels: Tensor) -> Tensor:
-        surprise = -self.logits(terms, vectors, categories).float().log_softmax(-1).gather(1, labels.clamp(min=0))
-        given = (labels >= 0).float()
-        return (surprise * given * (given.sum(1, keepdim=True) + 1).rsqrt()).sum() / len(labels)
+        logs = (member(terms, vectors, categories).float().log_softmax(-1) for member in self.members)
+        surprise, given = -sum(log.gather(1, labels.clamp(min=0)) for log in logs), (labels >= 0).float()
+        return (surprise * given * (given.sum(1, keepdim=True) + 1).rsqrt()).sum() / len(labels) / MEMBERS
 
 
 def learn(examples: Examples, training: Training) -> Learned:
@@ -67,7 +75,7 @@ def learn(examples: Examples, training: Training) -> Learned:
 
 
 def _vocabularies(examples: Examples) -> Learned:
-    tags = examples.tags[examples.commonest(TAGS, min(2.0, examples.counts.max()))]
+    tags = examples.tags[examples.commonest(TAGS, min(2.5, examples.counts.max()))]
     return {"terms": examples.common_terms(3, TERMS), "categories": examples.categories, "tags": tags}
 
 
@@ -76,7 +84,11 @@ def _start_from_the_encoder(module: MultiLabel, examples: Examples, learned: Lea
     common = examples.common_terms(3, PRETRAINED_TERMS)
     names = np.array(word_names(examples, common, "word"), object)
     words = positions(learned["terms"], common[names != ""]) + 1
-    module.terms.weight[words] += 0.5 * pretrained(names[names != ""].tolist(), WIDTH, training)
     tags = examples.tags.searchsorted(learned["tags"])
-    module.tags.weight.mul_(0.3).add_(pretrained(examples.names[tags].tolist(), HIDDEN, training))
-    module.tags.bias.copy_(torch.from_numpy(np.log(examples.counts[tags])))
+    word_vectors = pretrained(names[names != ""].tolist(), WIDTH, training)
+    tag_vectors = pretrained(examples.names[tags].tolist(), HIDDEN, training)
+    for member in module.members:
+        assert isinstance(member, Member)
+        member.terms.weight[words] += 0.5 * word_vectors
+        member.tags.weight.mul_(0.3).add_(tag_vectors)
+        member.tags.bias.copy_(torch.from_numpy(np.log(examples.counts[tags])))

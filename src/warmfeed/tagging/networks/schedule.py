@@ -14,7 +14,7 @@ from warmfeed.tagging.batch import Examples
 from warmfeed.tagging.source import WEIGHTS, Learned, Training
 
 BATCH, LEAST_STEPS = 128, 200
-FURTHER = 0.25  # the share of its epochs, and of its rate, with which a network goes on to the held-out items
+FURTHER = 0.3  # the share of its epochs, and of its rate, with which a network goes on to the held-out items
 CATEGORY_DROPOUT = 0.5
 
 
@@ -37,8 +37,8 @@ def trained(
 
 
 def _batches(examples: Examples, epochs: float, least: int) -> list[Array]:
-    """Of texts of like length. An epoch passes over most of a prolific author's items."""
-    rng, sizes, chances = np.random.default_rng(0), examples.batch.texts.sizes, examples.weights**0.7
+    """Of texts of like length. An epoch leaves out some of a prolific author's items."""
+    rng, sizes, chances = np.random.default_rng(0), examples.batch.texts.sizes, examples.weights**0.45
     size = int(np.clip(examples.size // 32, 16, BATCH))
     batches: list[Array] = []
     while len(batches) < (steps := max(int(epochs * chances.sum() / size), least)):

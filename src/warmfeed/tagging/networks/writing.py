@@ -21,7 +21,7 @@ from warmfeed.tagging.sources.transformer import READ_OUTPUTS, STEP_OUTPUTS, Gen
 UNITS, WRITTEN, TAGS = 14_000, 2_500, 6_000
 RARE_PER_ITEM = 2  # abstract tags, too rare to be given whole, that an item teaches to spell
 SYMBOLS_PER_ITEM = 20
-EPOCHS = {"standard": 7, "thorough": 14}
+EPOCHS = {"standard": 5, "thorough": 10}
 RATE = 3e-3
 
 
@@ -44,7 +44,7 @@ class Targets(NamedTuple):
 
 def learn(examples: Examples, training: Training) -> Learned:
     start = training.start.get(Generator.name)
-    tags = start["tags"] if start else examples.tags[examples.commonest(TAGS, min(2.5, examples.counts.max()))]
+    tags = start["tags"] if start else examples.tags[examples.commonest(TAGS, min(3.0, examples.counts.max()))]
     whole = positions(tags, examples.tags)[examples.labels.columns]
     rare = examples.labels.where(examples.abstract & (whole < 0)).head(RARE_PER_ITEM)
     spellings = Texts.of(examples.names[rare.columns].tolist(), [""] * len(rare.columns))

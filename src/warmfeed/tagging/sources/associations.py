@@ -10,7 +10,7 @@ from warmfeed.tagging.batch import Batch, Examples, distinct
 from warmfeed.tagging.source import Found, Learned, Source, Training, best_products, stored
 
 RULES_PER_HEAD = 25
-LEAST_SUPPORT = 1.5  # in weight, so more than one author's
+LEAST_SUPPORT = 1.6  # in weight: two authors' items, or three of one author
 PRIOR = 2.0
 HEADS = 15  # of a source's finds, that imply others
 LISTED_FROM, ALIAS_FROM, BROADER_FROM = 0.4, 0.5, 3.0

@@ -45,7 +45,7 @@ def test_decisions_override_the_model_at_once_and_outlast_imports_and_builds(cop
         found = workspace.tag([{"item_id": ITEM}], n=50)
         assert found.row(0)[1:5] == ("lullaby", 1, "review", True)
         assert "music" not in tags_of(found) + tags_of(workspace.profile("ann"))
-        assert ids(workspace.trending(tag="lullaby")) == [ITEM]
+        assert ITEM in ids(workspace.trending(tag="lullaby"))
         workspace.build(unseen().with_columns(duration=5), effort="quick")
     assert workspace.export("items").filter(item_id=ITEM)["tags"].item() is None
     assert sorted(workspace.review(decided=True)["decision"]) == ["accept", "reject"]

@@ -35,7 +35,7 @@ def with_a_suffix(items):
 def neural(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(training, "LEAST_FOR_NETWORKS", 100)
-        patch.setattr(holdout, "NEURAL_HELD_OUT", 50)
+        patch.setattr(holdout, "HELD_OUT", 50)
         patch.setattr(schedule, "LEAST_STEPS", 150)
         workspace = with_encoder(tmp_path_factory.mktemp("neural"), tmp_path_factory)
         workspace.build(with_a_suffix(tagged(480)), effort="standard", only="tags")

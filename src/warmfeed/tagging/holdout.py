@@ -21,8 +21,8 @@ from warmfeed.tagging.sources import SOURCES
 log = logging.getLogger(__name__)
 
 FOLDS = 5
-HELD_OUT = 9_000  # items that the ranker needs at most
-NEURAL_HELD_OUT = 3_000  # and past which a further fold is not worth training the networks again
+LARGEST_FOLD = 9_000  # items
+HELD_OUT = 11_000  # items, from which a further fold is not worth training every source again
 SPLIT_AUTHORS = 0.25
 PROLIFIC = 0.05  # an author with this share of all items is always split
 CHUNK = 128  # items
@@ -54,14 +54,13 @@ def chunks(batch: Batch) -> list[Array]:
 def hold_out(examples: Examples, complete: Array, names: Sequence[str], training: Training) -> Holdout:
     """Only items whose tags are `complete` are held out, since a tag that the others lack may be right."""
     rng, groups = np.random.default_rng(0), examples.groups
-    sizes, count = np.bincount(groups), max(FOLDS, examples.size // HELD_OUT)
+    sizes, count = np.bincount(groups), max(FOLDS, examples.size // LARGEST_FOLD)
     split = (rng.random(len(sizes)) < SPLIT_AUTHORS) | (sizes > PROLIFIC * examples.size)
     units = np.unique(np.where(split[groups], len(sizes) + np.arange(examples.size), groups), return_inverse=True)[1]
     turns = rng.permutation(units.max() + 1)[units]
     folds, halves = turns % count, turns // count % 2 == 0
     # A caller may leave out the category, so the ranker has to know both cases.
     asked = examples.without_categories(rng.random(examples.size) < 0.5)
-    wanted = NEURAL_HELD_OUT if any(SOURCES[name].neural for name in names) else 0.8 * HELD_OUT
     parts: list[Candidates] = []
     held: list[Array] = []
     for fold in range(count):
@@ -73,7 +72,7 @@ def hold_out(examples: Examples, complete: Array, names: Sequence[str], training
         some = [rows[chunk] for chunk in chunks(asked.batch.take(rows))]
         parts += in_parallel(lambda rows: gather(sources, asked.batch.take(rows), known)[0], some, training.threads)  # noqa: B023
         held += some
-        if sum(map(len, held)) >= wanted:
+        if sum(map(len, held)) >= HELD_OUT:
             break
     order = np.concatenate(held)
     candidates = Candidates.stack(parts, np.split(np.arange(len(order)), np.cumsum(list(map(len, held)))[:-1]))

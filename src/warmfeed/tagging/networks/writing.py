@@ -21,7 +21,7 @@ from warmfeed.tagging.sources.transformer import READ_OUTPUTS, STEP_OUTPUTS, Gen
 UNITS, WRITTEN, TAGS = 14_000, 2_500, 6_000
 RARE_PER_ITEM = 2  # abstract tags, too rare to be given whole, that an item teaches to spell
 SYMBOLS_PER_ITEM = 20
-EPOCHS = {"standard": 5, "thorough": 10}
+EPOCHS = {"standard": 5, "thorough": 8}
 RATE = 3e-3
 
 

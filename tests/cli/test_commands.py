@@ -190,8 +190,8 @@ def test_tags_are_given_learned_reviewed_and_reported(run, tmp_path):
     assert pl.read_csv(tmp_path / "tags.csv").height == 2 * 66
 
     first = run("review").rows[0]
-    assert run("decide", "--reject", first["item_id"], first["tag"]).rows[0]["changed"] == 1
-    assert [row["decision"] for row in run("review", "--decided").rows] == ["reject"]
+    assert run("decide", first["item_id"], "--reject", first["tag"], "--reject", "x").rows[0]["changed"] == 2
+    assert [row["decision"] for row in run("review", "--decided").rows] == ["reject"] * 2
     assert "Give either" in run("decide").exit
     assert run("profile", "nobody").rows == []
     assert run("tag-rules").rows[0].keys() == {"tag", "relation", "target", "confidence"}

@@ -38,3 +38,20 @@ def test_hashtags_link_items_with_no_training(tmp_path):
     assert workspace.recommend("ann", channel="tags").select("item_id", "reason").rows() == [
         ("b", "likely tag: farmlife")
     ]
+
+
+def test_spellings_and_new_names_are_one_tag_in_filters_rules_and_profiles(tmp_path):
+    workspace = new_workspace(tmp_path)
+    items = [{"item_id": str(n), "tags": [tag]} for n, tag in enumerate(["street food", "Street-Food", "other"])]
+    workspace.build(items, effort="quick")
+    workspace.import_([{"item_id": "3", "tags": ["#streetfood"]}], did("ann", "0", "1", "3"))
+    assert sorted(ids(workspace.trending(tag="STREET_FOOD"))) == ["0", "1", "3"]
+    assert workspace.profile("ann").height == 1
+
+    (tmp_path / "tags.csv").write_text("tag,relation,target\nstreet food,renamed,snacks\n")
+    workspace = new_workspace(tmp_path, settings := '[tags]\nvocabulary = "tags.csv"\n')
+    assert tags_of(workspace.profile("ann")) == ["snacks"]
+    for name in ("street food", "snacks"):
+        assert sorted(ids(workspace.trending(tag=name))) == ["0", "1", "3"]
+    blocking = new_workspace(tmp_path, f'{settings}[[rules]]\naction = "block"\ntag = "street food"')
+    assert ids(blocking.trending()) == ["2"]

@@ -8,8 +8,11 @@ from tests.tagging.tagged import tagged, tags_of, unseen
 from tests.worlds import did, ids, new_workspace
 from warmfeed import InputError, NotFoundError
 from warmfeed.data.writers import write_table
-from warmfeed.store.database import Store
+from warmfeed.signals.keys import codes
+from warmfeed.store.database import ITEM_COLUMNS, Store
 from warmfeed.store.reviews import DECISIONS, QUEUED
+from warmfeed.tagging.training import Lessons
+from warmfeed.tagging.vocabulary import Vocabulary
 
 ITEM = unseen()["item_id"][3]  # about music
 
@@ -59,7 +62,7 @@ def test_decisions_teach_the_next_build(copy):
     workspace.build(effort="quick")
     after = dict(workspace.tag(title=title, n=20).select("tag", "score").rows())
     assert "tunes" in after.keys() - before.keys()
-    assert after["guitar"] < before["guitar"] / 2
+    assert after["guitar"] < 0.6 * before["guitar"]
 
 
 def test_a_decision_does_not_remove_a_given_tag(copy):
@@ -103,7 +106,7 @@ def test_the_queue_keeps_to_its_daily_budget_and_forgets_deleted_items(database_
         return "".join(store.reviews.queue()["item_id"])
 
     assert waiting(unsure, 0) == "ab"
-    assert store.decide(pl.DataFrame([("a", "1", "tag", True, today)], DECISIONS, orient="row")) == 1
+    assert store.decide(pl.DataFrame([("a", "1", "tag", True, today, None)], DECISIONS, orient="row")) == 1
     assert waiting(unsure, 1) == "b"
     assert waiting(unsure, 24) == "bc"
     assert waiting(unsure[2:], 48) == "cd"
@@ -119,3 +122,31 @@ def test_a_few_accepted_tags_are_not_given_to_everything(tmp_path):
     workspace.decide([decision("tunes", "accept", item_id) for item_id in unseen()["item_id"][3:20:6]])
     assert workspace.build(effort="quick")["tags"]["items"] == 3
     assert tags_of(workspace.tag(title="the wicket")) == ["wicket"]
+
+
+def test_decisions_that_bear_the_scores_out_raise_no_doubt():
+    rows = [(str(n), "", tag, n < right, None, 0.4) for tag, right in (("fair", 7), ("poor", 0)) for n in range(20)]
+    items = ITEM_COLUMNS.to_frame()
+    doubts = Lessons.of(items, pl.DataFrame(rows, DECISIONS, orient="row"), Vocabulary()).doubts
+    assert doubts["tags"].to_list() == codes(["poor"]).tolist()
+
+
+def test_one_accepted_tag_does_not_spread_by_function_words(tmp_path):
+    workspace = new_workspace(tmp_path)
+    workspace.import_([{"item_id": "1", "title": "How to bake a cake at home"}])
+    workspace.decide([decision("baking", "accept", "1")])
+    workspace.build(effort="quick")
+    assert "baking" not in tags_of(workspace.tag(title="How to fix a bike at home"))
+
+
+def test_rules_follow_what_people_said_and_the_queue_follows_aliases(tmp_path):
+    items = [{"item_id": "a", "title": "Apple unveils a phone"}, {"item_id": "b", "tags": ["chiffon cake"]}]
+    new_workspace(tmp_path).build([*items, {"item_id": "c", "title": "footy"}], effort="quick")
+    rules = "apple,broader,fruit\nchiffon cake,broader,dessert\nfooty,alias,football"
+    (tmp_path / "tags.csv").write_text(f"tag,relation,target\n{rules}")
+    workspace = new_workspace(tmp_path, '[tags]\nvocabulary = "tags.csv"')
+    assert {"fruit", "dessert"} <= set(tags_of(workspace.tag(items)))
+    assert tags_of(workspace.review(), "c") == ["football"]
+    workspace.decide([decision("apple", "reject", "a"), decision("football", "accept", "c")])
+    assert not {"apple", "fruit"} & set(tags_of(workspace.tag(items)))
+    assert tags_of(workspace.review(), "c") == []

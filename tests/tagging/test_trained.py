@@ -144,3 +144,10 @@ def test_the_report_has_each_source_alone_and_left_out(tmp_path, tmp_path_factor
     assert abstract["tags: only spans"] == 0 < abstract["tags: only neighbours"]
     assert {"tags: new authors", "tags: known authors"} <= set(report["slice"])
     assert workspace.snapshots.current() is None
+
+
+@pytest.mark.parametrize("tag", ["#", "🔥", "cat"])
+def test_one_odd_example_builds(tmp_path, tag):
+    workspace = new_workspace(tmp_path)
+    workspace.build([{"item_id": "1", "title": "cat video", "tags": [tag]}, {"item_id": "2", "title": "dog"}])
+    assert tags_of(workspace.tag([{"item_id": "1"}]))[0] == tag

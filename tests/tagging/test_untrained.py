@@ -3,7 +3,7 @@ import pytest
 
 from tests.tagging.tagged import tags_of, with_encoder
 from tests.worlds import new_workspace
-from warmfeed import InputError, Tagger
+from warmfeed import InputError, Tagger, WorkspaceError
 
 GAME = "今天在上海看王者荣耀比赛"
 
@@ -136,5 +136,29 @@ def test_abstract_tags_need_no_samples_in_any_language():
     items = [{"item_id": tag, "title": title} for tag, title in titles.items()]
     best = Tagger().tag(items).filter(source="abstract").unique("item_id", keep="first")
     assert dict(best.select("item_id", "tag").rows()) == {tag: tag for tag in titles}
+    assert Tagger().tag(title="హైదరాబాద్ లో భారీ వర్షం", n=20).filter(source="abstract").is_empty()
     own = Tagger(abstract=["astronomy", "desserts"]).tag(title="Chocolate cake with cream").filter(source="abstract")
     assert tags_of(own) == ["desserts"]
+
+
+def test_a_name_is_not_pieced_together_from_other_words():
+    tagger = plain(("notable",), ("carpet",), ("New York",), ("St. Louis",), ("黑神话悟空",))
+    found = tagger.tag(title="Not able to sell my car, pet included. What is new? York wins")
+    assert found.filter(source="dictionary").is_empty()
+    found = tagger.tag(title="#newyork to St. Louis 黑神话：悟空")
+    assert set(tags_of(found)) >= {"New York", "St. Louis", "黑神话悟空"}
+
+
+def test_what_would_silently_give_the_wrong_tags_is_refused(tmp_path):
+    with pytest.raises(InputError, match="column 'type'"):
+        Tagger(vocabulary=[{"tag": "spam", "type": "removed"}])
+    with pytest.raises(InputError, match="no title or description column"):
+        Tagger(quick=True).tag([{"item_id": "a", "text": "street food"}])
+    with pytest.raises(InputError, match="quick tagger skips"):
+        Tagger(quick=True, abstract=["funny"])
+    with pytest.raises(WorkspaceError, match="no workspace"):
+        Tagger(tmp_path / "mistyped")
+
+
+def test_an_exclamation_is_no_address():
+    assert "kitten" in tags_of(Tagger(quick=True).tag(title="Awww...kitten www.example.com"))

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
-from warmfeed.build.tags import with_predicted
+from warmfeed.build.tags import respelled, with_predicted
 from warmfeed.data.settings import Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.recall.batch import Interests
-from warmfeed.recall.catalog import folded
+from warmfeed.recall.catalog import Catalog, folded
 from warmfeed.signals.language import language_code
 from warmfeed.signals.tokens import tokenize
 from warmfeed.signals.understand import understand
@@ -42,10 +42,11 @@ def catalog_rows(
     tagging: Tagging,
     encoder: TextEncoder | None,
     progress: Callable[[int, int], None] | None = None,
+    joining: Catalog | None = None,
 ) -> pl.DataFrame:
     """Stored items, understood and tagged, with their graph nodes."""
     rows = understand(items, encoder, progress).with_columns(listed=~pl.col("hidden"))
-    rows = with_predicted(rows, tagging.reading(encoder), decisions)
+    rows = respelled(with_predicted(rows, tagging.reading(encoder), decisions), tagging.vocabulary, joining)
     size = rows["vector"].list.len().max()
     rows = (
         rows.with_columns(pl.col("vector").list.to_array(size))

@@ -15,7 +15,7 @@ import polars as pl
 
 from warmfeed.build.inputs import catalog_rows, declared_interests, text_encoder, unknown_rows
 from warmfeed.build.model import Model
-from warmfeed.build.tags import queue_for_review, with_predicted
+from warmfeed.build.tags import queue_for_review, respelled, with_predicted
 from warmfeed.data.errors import WorkspaceError
 from warmfeed.data.feedback import Events
 from warmfeed.data.progress import Progress
@@ -188,7 +188,8 @@ class Builder:
         catalog = model.pipeline.sources.catalog
         items = self.store.items().join(catalog.frame, on="item_id", how="semi")
         predicted = with_predicted(items, self._tagging(tagger), self.store.reviews.decisions())["item_id", "predicted"]
-        return model.over(catalog.updated(catalog.frame.drop("predicted").join(predicted, on="item_id")))
+        rows = catalog.frame.drop("predicted").join(predicted, on="item_id")
+        return model.over(catalog.updated(respelled(rows, self.vocabulary, catalog)))
 
 
 def _is_a_table(items: pl.DataFrame, named: int) -> bool:

@@ -11,7 +11,6 @@ from warmfeed.cli.output import emit, emit_record
 from warmfeed.data.errors import InputError
 
 app = Typer()
-_Verdict = tuple[str, str] | None
 
 
 @app.command()
@@ -34,12 +33,10 @@ def tag(
     output: o.Output = None,
 ) -> None:
     """Tag items without storing them. It works with no training."""
-    with warmfeed.Workspace(workspace) as opened:
-        if workspace != o.DEFAULT_FOLDER and not opened.path.is_dir():
-            raise InputError(f"There is no workspace at {opened.path}. Leave out -w for the untrained tagger.")
-        tagger = warmfeed.Tagger(opened, vocabulary=vocabulary, abstract=abstract, quick=quick)
-        ask = partial(tagger.tag, items, title=title, description=description, columns=o.column_map(column))
-        emit(partial(ask, n=n, strategy=strategy, source=source), output)
+    untrained = workspace == o.DEFAULT_FOLDER and not workspace.exists()
+    tagger = warmfeed.Tagger(None if untrained else workspace, vocabulary=vocabulary, abstract=abstract, quick=quick)
+    ask = partial(tagger.tag, items, title=title, description=description, columns=o.column_map(column))
+    emit(partial(ask, n=n, strategy=strategy, source=source), output)
 
 
 @app.command()
@@ -62,17 +59,18 @@ def review(
 
 @app.command()
 def decide(
+    item: Annotated[str | None, Argument(help="An item's id.", show_default=False)] = None,
+    accept: Annotated[list[str] | None, Option(metavar="TAG", help="A tag that it has. May be repeated.")] = None,
+    reject: Annotated[list[str] | None, Option(metavar="TAG", help="A tag that it lacks. May be repeated.")] = None,
     decisions: o.Decisions = None,
-    accept: Annotated[_Verdict, Option(metavar="ITEM TAG", help="The item has this tag.")] = None,
-    reject: Annotated[_Verdict, Option(metavar="ITEM TAG", help="The item does not have this tag.")] = None,
     column: o.Columns = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
 ) -> None:
     """Accept or reject tags of stored items."""
     said = {"accept": accept, "reject": reject}
-    rows = [{"item_id": pair[0], "tag": pair[1], "decision": word} for word, pair in said.items() if pair]
-    if bool(rows) == bool(decisions):
-        raise InputError("Give either --decisions FILE, or --accept or --reject with an item and a tag.")
+    rows = [{"item_id": item, "tag": tag, "decision": word} for word, tags in said.items() for tag in tags or ()]
+    if bool(rows) != bool(item) or bool(rows) == bool(decisions):
+        raise InputError("Give either an item with --accept TAG or --reject TAG, or --decisions FILE.")
     with warmfeed.Workspace(workspace) as opened:
         emit_record(partial(opened.decide, decisions or rows, columns=o.column_map(column)), None)
 

@@ -9,7 +9,7 @@ from warmfeed.data.errors import InputError
 from warmfeed.data.sheet import Sheet
 from warmfeed.data.values import Fault, Parsed, as_text
 
-SKIP_ADVICE = " Fix the source, or add --skip-bad-rows."
+_SKIP_ADVICE = " Fix the source, or add --skip-bad-rows."
 _SCHEMA = pl.Schema({"line": pl.Int64(), "column": pl.String(), "cause": pl.String()})
 _NO_REJECTS = _SCHEMA.to_frame()
 _ROWS_SHOWN = 5
@@ -49,7 +49,7 @@ class Faults:
             repeats = reduce(and_, (as_text(column).eq_missing(name) for name, column in cells.items()))
             self._passed_over.append(repeats)
 
-    def settle(self, skip_bad_rows: bool) -> tuple[pl.Series | None, pl.DataFrame]:
+    def settle(self, skip_bad_rows: bool | None) -> tuple[pl.Series | None, pl.DataFrame]:
         """Give the rows to keep (None for all) and the rejects, or raise if bad rows may not be skipped."""
         sheet = self._sheet
         kept = ~reduce(or_, self._passed_over) if self._passed_over else None
@@ -68,7 +68,7 @@ class Faults:
         rejects = pl.concat(parts).unique("line", keep="first").sort("line")
         bad = sheet.lines.is_in(rejects["line"].implode())
         if not skip_bad_rows:
-            raise InputError(self._message(rejects))
+            raise InputError(self._message(rejects) + ("" if skip_bad_rows is None else _SKIP_ADVICE))
         originals = [
             as_text(cells.filter(bad)).alias(f"{header} (original)" if header in _SCHEMA else header)
             for header, cells in sheet.cells.items()
@@ -88,4 +88,4 @@ class Faults:
                 value = value[:_CHARACTERS_SHOWN] + "..."
             described.append(f"{place}, column {header!r}: {'the value' if value is None else repr(value)} {cause}")
         count = "1 row is bad" if rejects.height == 1 else f"{rejects.height:,} rows are bad"
-        return "\n".join([*described, f"{count}, so none was read.{SKIP_ADVICE}"])
+        return "\n".join([*described, f"{count}, so none was read."])

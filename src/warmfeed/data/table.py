@@ -19,7 +19,7 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     """Their header to our column, or to "ignored". One mapping serves tables of every kind."""
     date_order: DateOrder | None = None
-    skip_bad_rows: bool = False
+    skip_bad_rows: bool | None = None  # None where the caller offers no such choice
     resolve_media: bool = True
     """Whether a relative `cover` or `video` is joined to its file's folder, or for rows to the working directory."""
 

@@ -49,11 +49,18 @@ class TextEncoder:
         with self._lock, self._explained():
             return self._open().revision
 
-    def encode(self, texts: Sequence[str], progress: Callable[[int, int], None] | None = None) -> np.ndarray:
+    @property
+    def unread_languages(self) -> list[str]:
+        """Those in which its vectors are known to mean nothing."""
+        return ["ta", "te"] if "paraphrase-multilingual" in self.model else []
+
+    def encode(
+        self, texts: Sequence[str], progress: Callable[[int, int], None] | None = None, keep: bool = True
+    ) -> np.ndarray:
         """Float32 unit rows [texts, dim].
 
         `progress(done, total)` counts distinct texts, cached ones included. No texts give an array of shape (0, 0),
-        since finding the width would mean loading the model.
+        since finding the width would mean loading the model. Without `keep`, nothing is added to the cache.
         """
         if self.asked is not None:
             self.asked.update(texts)
@@ -61,7 +68,7 @@ class TextEncoder:
         order = [rows.setdefault(_content(text), len(rows)) for text in texts]
         contents = list(rows)
         vectors = np.empty((0, 0), np.float32)
-        for where, found in self._find(contents, progress) if contents else ():
+        for where, found in self._find(contents, progress, keep) if contents else ():
             if not vectors.size:
                 vectors = np.empty((len(contents), found.shape[-1]), np.float32)
             vectors[where] = found
@@ -79,7 +86,7 @@ class TextEncoder:
         return self._cache(self._cache_folder).prune(map(_content, keep))
 
     def _find(
-        self, contents: list[bytes], progress: Callable[[int, int], None] | None
+        self, contents: list[bytes], progress: Callable[[int, int], None] | None, keep: bool
     ) -> Iterator[tuple[int | np.ndarray, np.ndarray]]:
         """Positions with their vectors: first those in the cache, then the rest as they are made."""
         cache = self._cache(self._cache_folder) if self._cache_folder else None
@@ -99,7 +106,7 @@ class TextEncoder:
                 vectors = self._load().encode([content.decode() for content in batch], cores(self._threads))
                 if not np.isfinite(vectors).all():
                     raise UnusableModelError("it gave vectors that are not finite")
-            if cache:
+            if cache and keep:
                 cache.put(batch, vectors)
             yield step, vectors
             if progress:

@@ -30,7 +30,8 @@ def evaluate_tags(lessons: Lessons, training: Training, encoder: TextEncoder | N
         models[f"only {name}"] = np.where(candidates.offered[name], candidates.measured[name][0], -1)
     for name in names:
         log.info("Ranking tags without %s", name)
-        models[f"without {name}"] = _merged(holdout, [other for other in names if other != name], training.threads)
+        others = [other for other in names if name not in (other, *SOURCES[other].needs)]
+        models[f"without {name}"] = _merged(holdout, others, training.threads)
 
     tested, labels = holdout.examples, holdout.examples.labels
     known = np.zeros(tested.size, bool)
@@ -59,5 +60,5 @@ def _merged(holdout: Holdout, names: list[str], threads: int) -> Array:
     candidates, kept = holdout.candidates.only(names)
     fitted = fit_ranker(candidates, holdout.hits[kept], holdout.halves, threads)
     scores = np.full(len(holdout.hits), -1.0)
-    scores[kept] = fitted[1] if fitted else fused(trusted(candidates))
+    scores[kept] = fitted[1] if fitted else fused(trusted(candidates, holdout.examples.size))
     return scores

@@ -11,6 +11,7 @@ import polars as pl
 from warmfeed.data.feedback import seconds
 from warmfeed.graph.terms import Terms, placed
 from warmfeed.numerics.rows import Array
+from warmfeed.signals.keys import key
 
 DEFAULT_DOMAIN = "video"
 AND = "|"  # between the categories of an item that has several, or of a filter that asks for them all
@@ -44,6 +45,9 @@ def folded(text: pl.Expr) -> pl.Expr:
 @lru_cache(1024)
 def _folded_name(name: str) -> str:
     return pl.select(folded(pl.lit(name))).item()
+
+
+_tag_key = lru_cache(2**17)(key)  # each new catalogue asks for much the same ones
 
 
 def _labelled(label: str, values: pl.Expr) -> pl.Expr:
@@ -147,12 +151,26 @@ class Catalog:
         if author is not None:
             found &= self.frame.select(folded(pl.col("author")).eq_missing(_folded_name(author)))["author"].to_numpy()
         categories = [] if category is None else list(set(category.split(AND)))
-        for label, name in (("tag", tag), *(("category", name) for name in categories)):
-            if name is not None and found.any():
+        wanted = [] if tag is None else [self.tag_terms(tag)]
+        for spellings in (*wanted, *([f"category: {_folded_name(name)}"] for name in categories)):
+            if found.any():
                 holders = np.zeros(self.size, bool)
-                holders[self.terms["tags"].having(f"{label}: {_folded_name(name)}")] = True
+                for term in spellings:
+                    holders[self.terms["tags"].having(term)] = True
                 found &= holders
         return found
+
+    def tag_terms(self, tag: str) -> list[str]:
+        """The terms that spell a tag: one at most, unless the snapshot is from before spellings were merged."""
+        return self.spellings.get(_tag_key(tag), [])
+
+    @cached_property
+    def spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for term in self.terms["tags"].spelled:
+            if term.startswith(TAG):
+                spellings.setdefault(_tag_key(term.removeprefix(TAG)), []).append(term)
+        return spellings
 
     def space(self, name: str) -> Array | None:
         """The vectors [items, dimensions] of one of `SPACES`, zero for items that have none."""

@@ -133,4 +133,5 @@ class Follower:
         with suppress(Exception):  # a fault is for a request to meet, which knows how to fall back
             batch = lister.batch(askers)
             lister.pipeline.feed(batch, lister.gate(askers, Filters(), batch.seen), Page())
+            lister.catalog.tag_terms("")
         return view

@@ -13,7 +13,6 @@ import polars as pl
 
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.readers import ReadOptions, Table, read_table
-from warmfeed.data.rejects import SKIP_ADVICE
 from warmfeed.data.schemas import ReadKind
 from warmfeed.feed.experiments import arm_of, as_in_arm
 from warmfeed.feed.pipeline import Lists, Page
@@ -124,10 +123,7 @@ class Service:
         if not isinstance(rows, list):
             raise InputError(f"The body must be a JSON list of {kind}, as in [{{...}}, {{...}}].")
         self.check_count(len(rows), "rows")
-        try:
-            table = read_table(kind, rows, _AS_POSTED)
-        except InputError as error:
-            raise InputError(str(error).removesuffix(SKIP_ADVICE)) from None
+        table = read_table(kind, rows, _AS_POSTED)
         if kind == "events" and table.rows["timestamp"].has_nulls():
             now = pl.lit(datetime.now(UTC))
             table = replace(table, rows=table.rows.with_columns(pl.col("timestamp").fill_null(now)))

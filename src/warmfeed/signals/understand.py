@@ -39,13 +39,16 @@ def understand(
 
 
 def embedded(
-    items: pl.DataFrame, encoder: TextEncoder | None, progress: Callable[[int, int], None] | None = None
+    items: pl.DataFrame,
+    encoder: TextEncoder | None,
+    progress: Callable[[int, int], None] | None = None,
+    keep: bool = True,
 ) -> pl.DataFrame:
     texts = item_texts(items)
     has_text = texts.is_not_null().to_numpy()
     if encoder is None or not has_text.any():
         return items
-    vectors = encoder.encode(texts.drop_nulls().to_list(), progress)
+    vectors = encoder.encode(texts.drop_nulls().to_list(), progress, keep)
     if not has_text.all():
         found, vectors = vectors, np.zeros((len(texts), vectors.shape[1]), np.float32)
         vectors[has_text] = found

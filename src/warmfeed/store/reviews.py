@@ -14,7 +14,9 @@ from warmfeed.store.tables import items, reviews
 KEY = ["item_id", "tag_id"]
 _TAG = {"item_id": pl.String(), "tag_id": pl.String(), "tag": pl.String()}
 QUEUED = pl.Schema(_TAG | {"score": pl.Float64(), "source": pl.String(), "usefulness": pl.Float64()})
-DECISIONS = pl.Schema(_TAG | {"accepted": pl.Boolean(), "decided_at": TIME})
+DECISIONS = pl.Schema(
+    _TAG | {"accepted": pl.Boolean(), "decided_at": TIME, "score": pl.Float64()}
+)  # when it was queued
 _ROWS = pl.Schema({**QUEUED, "queued_at": TIME, **DECISIONS})
 _IS_OPEN = reviews.c.accepted.is_(None)
 
@@ -62,7 +64,7 @@ class Reviews:
 def decide(connection: sa.Connection, decisions: pl.DataFrame) -> pl.DataFrame:
     """Keep those of `DECISIONS` that change anything, and give them."""
     before = _stored(connection, decisions)
-    changes = decisions.join(before, on=[*KEY, "accepted"], how="anti")
+    changes = decisions.drop("score").join(before, on=[*KEY, "accepted"], how="anti")
     _delete(connection, changes)
     frames.insert(connection, reviews, changes.join(before.drop("tag", "accepted", "decided_at"), on=KEY, how="left"))
     return changes

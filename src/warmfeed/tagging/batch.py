@@ -16,6 +16,7 @@ from warmfeed.signals.understand import item_languages
 from warmfeed.signals.units import JOINED, SPACE, Spans, Texts, pairs
 
 TITLE_CHARACTERS, DESCRIPTION_CHARACTERS = 500, 2_000
+READABLE = r"[\p{L}\p{N}]"  # what a text must hold to be tagged
 Encode = Callable[[Sequence[str]], Array]
 AUTHOR_DAMPING = 0.4
 _STEM_SALT = np.uint64(0x2545F4914F6CDD1D)
@@ -28,7 +29,7 @@ def tagged_text() -> pl.Expr:
     text = pl.concat_str(
         title, pl.when(description.ne_missing(title)).then(description), separator="\n", ignore_nulls=True
     )
-    return text.str.replace_all(r"(?:https?://|www\.)[!-~]+", "|").alias("text")
+    return text.str.replace_all(r"(?:https?://|(?-u:\b)www\.)[!-~]+", "|").alias("text")
 
 
 def column_codes(column: pl.Series) -> Array:
@@ -103,7 +104,7 @@ class Examples:
     def of(cls, items: pl.DataFrame) -> Examples:
         """A tag's name is the spelling that most authors give it."""
         given = items.select("author", name="tags").with_row_index("item").explode("name", empty_as_null=False)
-        given = given.with_columns(pl.col("name").str.strip_chars().str.strip_chars_start("#"))
+        given = given.with_columns(pl.col("name").str.strip_chars().str.replace(r"^#+([^#])", "${1}"))
         given = given.with_columns(tag=column_codes(given["name"])).filter(pl.col("tag") != 0)
         names = (
             given.group_by("tag", "name")

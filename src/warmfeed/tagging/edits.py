@@ -1,24 +1,35 @@
 """What happens to scored tags after the ranker: the user's vocabulary, and what people have said of each item."""
 
+import re
+
 import numpy as np
 import polars as pl
 
 from warmfeed.numerics.rows import Array
-from warmfeed.signals.units import Texts
+from warmfeed.signals.tokens import fold, tokenize
+from warmfeed.signals.units import Texts, is_unspaced
 from warmfeed.tagging.candidates import located
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.source import of_known
 from warmfeed.tagging.vocabulary import RULE_STEPS, Vocabulary
 
-_TAG = {"row": pl.UInt32(), "code": pl.UInt64(), "tag": pl.String(), "score": pl.Float64(), "source": pl.String()}
-SCORED = pl.Schema(_TAG | {"bar": pl.Float64()})
-FOUND = pl.Schema(_TAG | {"accepted": pl.Boolean()})
+SCORED = pl.Schema(
+    {
+        "row": pl.UInt32(),
+        "code": pl.UInt64(),
+        "tag": pl.String(),
+        "score": pl.Float64(),
+        "source": pl.String(),
+        "bar": pl.Float64(),
+    }
+)
 PEOPLE = ("given", "review")
 LISTED, RULE = (
     0.7,
     0.9,
 )  # the chance of a user's tag that stands in the text, and the share of one that a rule passes on
 LEARNED_FROM = 5.0  # the weight of items with a tag from which the ranker's word on it is better than those
+_STOPS = re.compile(r"[,;!?|。、।]|\.(?=\s)")
 
 
 def scored(
@@ -44,6 +55,8 @@ def with_listed(found: pl.DataFrame, texts: Texts, vocabulary: Vocabulary, model
     tags = vocabulary.listed[at]
     alias = vocabulary.is_alias(tags)
     whole = (texts.units["opens"][runs.firsts] & texts.units["closes"][runs.lasts]) | (runs.counts > 2)
+    spelled = zip(texts.spell(runs), tags.tolist(), strict=True)
+    whole &= np.array([_reads_as(text, vocabulary.first_names[tag]) for text, tag in spelled], bool)
     kept = whole & (alias | ~is_learned(tags, model))
     runs, tags, sources = runs.where(kept), tags[kept], np.where(alias[kept], "alias", "dictionary").tolist()
     if not model.has_ranker and len(tags):
@@ -53,6 +66,13 @@ def with_listed(found: pl.DataFrame, texts: Texts, vocabulary: Vocabulary, model
         inside = keyword[np.maximum.accumulate(reach)[inner.firsts] >= inner.lasts]
         found = found.filter(~pl.int_range(pl.len()).is_in(inside.tolist()) | (pl.col("source") != "keywords"))
     return pl.concat([found, scored(runs.texts, tags, texts.spell(runs), np.full(len(tags), LISTED), sources)])
+
+
+def _reads_as(text: str, name: str) -> bool:
+    """Of two spellings with one code: "car, pet" and "car pet" are not "carpet", but "newyork" is "New York"."""
+    if set(_STOPS.findall(fold(text))) - set(fold(name)):
+        return False
+    return is_unspaced(text) or is_unspaced(text[-1]) or len(tokenize(text)) <= len(tokenize(name))
 
 
 def merged(found: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
@@ -67,25 +87,24 @@ def merged(found: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
     )
 
 
-def with_rules(found: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
-    for _ in range(RULE_STEPS if vocabulary.rules.height else 0):
+def people(items: pl.DataFrame, decisions: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
+    """The items' own tags and then the decisions of review, the latest first. A rejected tag scores 0."""
+    given = items.select("row", tag="tags").explode("tag", empty_as_null=False).drop_nulls()
+    decided = items.select("row", "item_id").join(decisions, on="item_id", maintain_order="right").reverse()
+    if not (given.height or decided.height):
+        return SCORED.to_frame()
+    given = given.with_columns(source=pl.lit("given"), score=1.0)
+    decided = decided.select("row", "tag", source=pl.lit("review"), score=pl.col("accepted").cast(pl.Float64))
+    return vocabulary.resolved(pl.concat([given, decided])).with_columns(bar=1.0).select(*SCORED)
+
+
+def overruled(found: pl.DataFrame, people: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([people, found]).unique(["row", "code"], keep="first", maintain_order=True)
+
+
+def with_rules(found: pl.DataFrame, people: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
+    for _ in range(RULE_STEPS):
         led = found.drop("source").join(vocabulary.rules, on="code", maintain_order="left")
         led = led.with_columns(code="tail", score=RULE * pl.col("score"), bar=np.inf).select(*SCORED)
-        found = merged(pl.concat([found, led]), vocabulary)
+        found = overruled(merged(pl.concat([found, led]), vocabulary), people)
     return found
-
-
-def with_people(
-    found: pl.DataFrame, items: pl.DataFrame, decisions: pl.DataFrame, vocabulary: Vocabulary
-) -> pl.DataFrame:
-    """An item's own tags and the decisions of review come before any prediction, and in that order."""
-    given = items.select("row", tag="tags").explode("tag", empty_as_null=False).drop_nulls()
-    decided = items.select("row", "item_id").join(decisions, on="item_id", maintain_order="right")
-    if given.height or decided.height:
-        said = [
-            given.with_columns(source=pl.lit("given"), accepted=True),
-            decided.select("row", "tag", source=pl.lit("review"), accepted="accepted").reverse(),
-        ]
-        people = vocabulary.resolved(pl.concat(said)).with_columns(score=pl.col("accepted").cast(pl.Float64))
-        found = pl.concat([people.select(*FOUND), found]).unique(["row", "code"], keep="first", maintain_order=True)
-    return found.filter(pl.col("score") > 0).sort("row", "score", descending=[False, True], maintain_order=True)

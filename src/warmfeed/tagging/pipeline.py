@@ -17,13 +17,13 @@ from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.rows import Array, positions
 from warmfeed.numerics.threads import cores, in_parallel
 from warmfeed.signals.keys import codes
-from warmfeed.signals.understand import embedded
+from warmfeed.signals.understand import embedded, item_languages
 from warmfeed.tagging import edits
 from warmfeed.tagging.abstract import Topics, built_in
-from warmfeed.tagging.batch import Batch, tagged_text
+from warmfeed.tagging.batch import READABLE, Batch, tagged_text
 from warmfeed.tagging.candidates import Candidates, gather, located
 from warmfeed.tagging.holdout import chunks
-from warmfeed.tagging.model import TagModel, quick_ones
+from warmfeed.tagging.model import UNTRAINED, TagModel, quick_ones
 from warmfeed.tagging.ranker import by_known_authors
 from warmfeed.tagging.source import of_known
 from warmfeed.tagging.sources import SOURCES
@@ -33,6 +33,7 @@ from warmfeed.tagging.vocabulary import Vocabulary
 Strategy = Literal["merged", "generate-then-fall-back"]
 USUAL = 10  # the most tags that are predicted, unless a count is asked for
 SPARE = 10  # further ones, to stand in for those that edits remove
+FEW = 12  # examples
 BLOCK = 4_096  # items in hand at a time
 _GENERATING = ["generator", "extractor"]
 
@@ -44,6 +45,10 @@ class Asked:
     source: str | None = None  # this source alone
     quick: bool = False
 
+    @property
+    def is_merged(self) -> bool:
+        return not self.source and self.strategy == "merged"
+
 
 @dataclass(frozen=True)
 class Tagging:
@@ -54,15 +59,20 @@ class Tagging:
     threads: int | None = None
 
     def tag(self, items: pl.DataFrame, decisions: pl.DataFrame, asked: Asked) -> pl.DataFrame:
-        """`edits.FOUND`, by row of `items` and then from the best. The items may have their `embedding` already."""
+        """`edits.SCORED` with `accepted` for its bar, by row of `items` and then from the best."""
         names, items = self._sources(asked), items.with_row_index("row")
-        readable = items.filter(tagged_text().str.contains(r"\w"))
+        readable = items.filter(tagged_text().str.contains(READABLE))
         blocks: list[pl.DataFrame] = []
         progress = Progress("Tagging items")
         for block in readable.iter_slices(BLOCK):
             progress(len(blocks) * BLOCK, readable.height)
             blocks.append(self._predicted(block, names, asked))
-        found = edits.with_people(pl.concat([edits.FOUND.to_frame(), *blocks]), items, decisions, self.vocabulary)
+        found, people = pl.concat([edits.SCORED.to_frame(), *blocks]), edits.people(items, decisions, self.vocabulary)
+        found = edits.overruled(found, people)
+        if asked.is_merged and self.vocabulary.rules.height:
+            found = edits.with_rules(found, people, self.vocabulary)
+        found = found.filter(pl.col("score") > 0).sort("row", "score", descending=[False, True], maintain_order=True)
+        found = found.with_columns(accepted=pl.col("score") >= pl.col("bar")).drop("bar")
         place, predicted = pl.int_range(pl.len()).over("row"), ~pl.col("source").is_in(edits.PEOPLE)
         likely = (pl.col("score") >= self.settings.min_score) & (predicted.cum_sum().over("row") <= USUAL)
         return found.filter(place < asked.n if asked.n else likely | ~predicted)
@@ -81,9 +91,14 @@ class Tagging:
             mined = {(head, tail): (relation, sure) for head, relation, tail, sure in implied}
             mined |= {(head, tail): ("alias", sure) for head, tail, sure in aliases}
         names = dict(zip(self.model.known.tags.tolist(), self.model.known.names, strict=True))
-        rows = [(names[head], relation, names[tail], sure) for (head, tail), (relation, sure) in mined.items()]
+        named, gone = self.vocabulary.name_of, set(self.vocabulary.removed.tolist())
+        rows = [
+            (named(names[a]), link, named(names[b]), sure)
+            for (a, b), (link, sure) in mined.items()
+            if not {a, b} & gone
+        ]
         rules = pl.DataFrame(rows, {**READ_SCHEMAS["vocabulary"], "confidence": pl.Float64()}, orient="row")
-        return rules.sort("confidence", "tag", descending=[True, False])
+        return rules.filter(pl.col("tag") != pl.col("target")).sort("confidence", "tag", descending=[True, False])
 
     def _sources(self, asked: Asked) -> list[str]:
         blind = asked.quick or (self.model.encoder is not None and self.encoder is None)
@@ -101,29 +116,28 @@ class Tagging:
         return [*(SOURCES[asked.source].needs if asked.source else ()), *wanted]
 
     def _predicted(self, items: pl.DataFrame, names: list[str], asked: Asked) -> pl.DataFrame:
-        merged = not asked.source and asked.strategy == "merged"
+        items = items.with_columns(item_languages(items))
         encoder = None if asked.quick else self.encoder
-        topics = self._topics if merged and encoder else None
+        topics = self._topics if asked.is_merged and encoder else None
         reads = self.model.encoder is not None and names != quick_ones(names)
         if not (reads or topics):
             items = items.drop("embedding", strict=False)
         elif "embedding" not in items.columns:
-            items = embedded(items, encoder)
+            items = embedded(items, encoder, keep=False)
         batch = Batch.of(items)
         work, groups = (
             partial(self._ranked, batch if reads else replace(batch, vectors=None), names, asked),
             chunks(batch),
         )
         found = pl.concat(map(work, groups) if len(groups) == 1 else in_parallel(work, groups, cores(self.threads)))
-        if merged:
-            if topics and batch.vectors is not None:
-                found = pl.concat([found, self._abstract(topics, batch.vectors, asked)])
+        if topics and encoder and batch.vectors is not None:
+            legible = items["language"].is_in(encoder.unread_languages).not_().to_numpy()
+            found = pl.concat([found, self._abstract(topics, batch.vectors * legible[:, None], asked)])
+        if asked.is_merged:
             found = edits.with_listed(found, batch.texts, self.vocabulary, self.model)
         found = edits.merged(found, self.vocabulary)
-        found = edits.with_rules(found, self.vocabulary) if merged else found
         doubt = 1 - of_known(self.model.doubts[0], found["code"].to_numpy(), 1 - self.model.doubts[1])
-        found = found.with_columns(score=pl.col("score") * doubt, row=items["row"].gather(found["row"]))
-        return found.with_columns(accepted=pl.col("score") >= pl.col("bar")).select(*edits.FOUND)
+        return found.with_columns(score=pl.col("score") * doubt, row=items["row"].gather(found["row"]))
 
     def _ranked(self, whole: Batch, names: list[str], asked: Asked, rows: Array) -> pl.DataFrame:
         batch, n = whole.take(rows), (asked.n or USUAL) + SPARE
@@ -155,7 +169,7 @@ class Tagging:
             return own.max(axis=0), never, own
         if ranker := self.model.ranker(quick=names != self.model.sources):
             return ranker.chances(candidates), ranker.bar(self.settings.precision)[by_known_authors(candidates)], own
-        own = trusted(candidates)
+        own = trusted(candidates, self.model.manifest.get("report", {}).get("items", 0))
         return fused(own), never, own
 
     @cached_property
@@ -173,8 +187,11 @@ class Tagging:
         return edits.scored(rows, codes(names), names, scores, "abstract").filter(pl.col("score") > 0)
 
 
-def trusted(candidates: Candidates) -> Array:
-    return candidates.chances() * np.array([[SOURCES[name].trust] for name in candidates.offered])
+def trusted(candidates: Candidates, examples: int) -> Array:
+    """The sources' chances where there is no ranker. A few examples cannot tell what about them brought their tags."""
+    sureness = {name: SOURCES[name].trust * examples / (examples + FEW) for name in candidates.offered}
+    sureness |= {name: 1.0 for name in (*UNTRAINED, "dictionary") if name in sureness}
+    return candidates.chances() * np.array(list(sureness.values()))[:, None]
 
 
 def fused(own: Array) -> Array:

@@ -20,7 +20,7 @@ from warmfeed.metrics.measures import tag_measures
 from warmfeed.numerics.packing import flattened, packed_text
 from warmfeed.numerics.rows import Array
 from warmfeed.signals.understand import embedded
-from warmfeed.tagging.batch import Examples, tagged_text
+from warmfeed.tagging.batch import READABLE, Examples, tagged_text
 from warmfeed.tagging.holdout import Holdout, hold_out, learn
 from warmfeed.tagging.model import UNTRAINED, TagModel, quick_ones, ranker_group
 from warmfeed.tagging.ranker import by_known_authors, fit_ranker
@@ -35,7 +35,8 @@ LEAST_FOR_RANKER, LEAST_FOR_NETWORKS = 50, 500  # tagged items
 # The share of changed items from which a ranker and networks are trained again, and from which a build of less effort
 # replaces them.
 STALE, OBSOLETE = 0.1, 0.5
-DOUBT_PRIOR = 3.0
+DOUBT_PRIOR = 1.0
+UNQUEUED = 0.8  # the score that a tag is taken to have had, if someone rejected it unasked
 _EFFORTS = get_args(Effort)
 
 
@@ -49,7 +50,7 @@ class Lessons:
     @classmethod
     def of(cls, items: pl.DataFrame, decisions: pl.DataFrame, vocabulary: Vocabulary) -> Lessons:
         decisions = vocabulary.resolved(decisions).unique(["item_id", "code"], keep="last", maintain_order=True)
-        items = items.filter(tagged_text().str.contains(r"\w"))
+        items = items.filter(tagged_text().str.contains(READABLE))
         given = vocabulary.resolved(
             items.select("item_id", tag="tags").explode("tag", empty_as_null=False).drop_nulls()
         )
@@ -58,10 +59,9 @@ class Lessons:
         items = items.select("item_id", "title", "description", "language", "author", "category")
         items = items.join(labels, on="item_id", maintain_order="left").tail(MOST_ITEMS)
         items = items.filter(tagged_text().str.len_chars().cast(pl.Int64).cum_sum(reverse=True) <= MOST_CHARACTERS)
-        shares = (pl.col("accepted").sum() + DOUBT_PRIOR) / (pl.len() + DOUBT_PRIOR)
-        doubts = decisions.group_by(tags="code").agg(shares=shares.cast(pl.Float32)).filter(pl.col("shares") < 1)
+        partial = ~pl.col("item_id").is_in(given["item_id"].implode())
         return cls(
-            items.with_columns(partial=~pl.col("item_id").is_in(given["item_id"].implode())), doubts.sort("tags")
+            items.with_columns(partial=partial), _doubts(decisions.join(given, on=["item_id", "code"], how="anti"))
         )
 
     def prints(self) -> Array:
@@ -82,6 +82,13 @@ class Lessons:
     @property
     def complete(self) -> Array:
         return ~self.items["partial"].to_numpy()
+
+
+def _doubts(decisions: pl.DataFrame) -> pl.DataFrame:
+    """The tags that were accepted less often than their scores promised, by more than chance would explain."""
+    promised = pl.col("score").fill_null(pl.when("accepted").then(1.0).otherwise(UNQUEUED)).sum()
+    shares = (pl.col("accepted").sum() + promised.sqrt() + DOUBT_PRIOR) / (promised + DOUBT_PRIOR)
+    return decisions.group_by(tags="code").agg(shares=shares.cast(pl.Float32)).filter(pl.col("shares") < 1).sort("tags")
 
 
 def train(

@@ -64,6 +64,11 @@ class Vocabulary:
         theirs = pl.Series(list(names), dtype=pl.UInt64), pl.Series(list(names.values()), dtype=pl.String)
         return pl.coalesce(pl.col("code").replace_strict(*theirs, default=None), "tag").alias("tag")
 
+    def name_of(self, tag: str) -> str:
+        """Today's name for any of a tag's names."""
+        code = int(codes([tag])[0])
+        return self.names.get(self._leads.get(code, code), tag)
+
     def is_alias(self, tags: Array) -> Array:
         return np.array([tag in self._leads for tag in tags.tolist()], bool)
 

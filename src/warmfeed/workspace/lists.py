@@ -84,6 +84,8 @@ class Lister:
         return rows.where(rows.columns >= 0)
 
     def gate(self, askers: Sequence[Asker], filters: Filters, seen: Rows) -> Gate:
+        if filters.tag:
+            filters = replace(filters, tag=self.view.tagging.vocabulary.name_of(filters.tag))
         if any(asker.without for asker in askers):
             seen = seen.joined(self.rows([asker.without for asker in askers]))
         return eligible(self.pipeline.sources, self.available, filters, seen, [asker.user_id for asker in askers])

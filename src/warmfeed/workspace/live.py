@@ -91,7 +91,9 @@ class Live:
             encoder = before.encoder
         else:
             encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
-        model = replace(model, pipeline=replace(model.pipeline, rule_settings=self.settings.rules))
+        named = self.vocabulary.name_of
+        rules = tuple(rule.model_copy(update={"tag": rule.tag and named(rule.tag)}) for rule in self.settings.rules)
+        model = replace(model, pipeline=replace(model.pipeline, rule_settings=rules))
         model = model.over(revised(model.pipeline.sources.catalog, self.vocabulary))
         tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder)
         if encoder and model.tagger.encoder in (None, (model.text_model, model.text_revision)):
@@ -145,7 +147,8 @@ class Live:
             return catalog
         items, triples = self.store.items(model.marks.items), self.store.triples()
         unknown = unknown.filter(~unknown.is_in(items["item_id"].implode()))
-        understood = partial(catalog_rows, items, triples, self.store.reviews.decisions(items["item_id"].to_list()))
+        decisions = self.store.reviews.decisions(items["item_id"].to_list())
+        understood = partial(catalog_rows, items, triples, decisions, joining=catalog)
         try:
             rows = understood(view.tagging, view.encoder)
         except ModelError as error:

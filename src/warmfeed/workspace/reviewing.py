@@ -19,6 +19,8 @@ _WORDS |= dict.fromkeys(("reject", "rejected", "no", "n", "false", "0", "0.0"), 
 def queue(store: Store, vocabulary: Vocabulary) -> pl.DataFrame:
     """With an empty `decision` to fill in."""
     rows = vocabulary.resolved(store.reviews.queue())
+    answered = vocabulary.resolved(store.reviews.decisions(rows["item_id"].to_list()))  # perhaps under another name
+    rows = rows.join(answered, on=["item_id", "code"], how="anti", maintain_order="left")
     return rows.select("item_id", "title", "tag", "score", "source", decision=pl.lit(None, pl.String))
 
 
@@ -34,7 +36,7 @@ def decide(store: Store, vocabulary: Vocabulary, table: Table) -> dict[str, int]
         raise InputError(f"{table.name} has no decision column. Add one that says accept or reject.")
     rows = table.rows.drop_nulls("decision")
     accepted = pl.col("decision").str.strip_chars().str.to_lowercase().replace_strict(_WORDS, default=None)
-    rows = rows.with_columns(accepted=accepted, decided_at=pl.lit(datetime.now(UTC), TIME))
+    rows = rows.with_columns(accepted=accepted, decided_at=pl.lit(datetime.now(UTC), TIME), score=None)
     for item_id, tag, word, *_ in rows.filter(pl.col("accepted").is_null()).head(1).rows():
         raise InputError(
             f"{table.name}: the decision on {tag!r:.60} for {item_id!r:.60} is {word!r:.60}. Write accept or reject."

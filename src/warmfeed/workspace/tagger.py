@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from warmfeed.data.errors import InputError
+from warmfeed.data.errors import InputError, WorkspaceError
 from warmfeed.data.headers import fold
 from warmfeed.data.readers import ReadOptions, Source, read_table
 from warmfeed.data.settings import Settings
+from warmfeed.data.table import IGNORED
 from warmfeed.signals.keys import identifier
 from warmfeed.store.reviews import DECISIONS
 from warmfeed.tagging.model import TagModel
@@ -52,6 +53,10 @@ class Tagger:
         from warmfeed.workspace.verbs import Workspace
 
         opened = workspace if workspace is None or isinstance(workspace, Workspace) else Workspace(workspace)
+        if opened and opened is not workspace and not opened.path.is_dir():
+            raise WorkspaceError(f"There is no workspace at {opened.path}. Name none for the untrained tagger.")
+        if quick and abstract:
+            raise InputError("Abstract tags are found by the text encoder, which the quick tagger skips.")
         settings, folder = (opened.settings, opened.path) if opened else (Settings(), Path())
         number = opened.snapshots.current() if opened else None
         model = TagModel(*opened.snapshots.tagger(number)) if opened and number else TagModel()
@@ -79,10 +84,14 @@ class Tagger:
         asked = checked(Asked(n, strategy, source, self._quick))
         if items is None:
             rows = read_table("items", named([{"title": title, "description": description}])).rows
-        else:
-            rows = importing.read("items", items, ReadOptions(columns or {}), Settings().events).rows
-        found = tag_rows(self._tagging, rows, self._store, asked).select(COLUMNS)
-        return found if items is not None else found.with_columns(item_id=pl.lit(None, pl.String))
+            return (
+                tag_rows(self._tagging, rows, None, asked).with_columns(item_id=pl.lit(None, pl.String)).select(COLUMNS)
+            )
+        table = importing.read("items", items, ReadOptions(columns or {}), Settings().events)
+        found = tag_rows(self._tagging, table.rows, self._store, asked).select(COLUMNS)
+        if found.is_empty() and table.rows.height and not {"title", "description"} & set(table.given):
+            raise InputError(f"{table.name} has no title or description column. Name yours with --column THEIRS=title.")
+        return found
 
     def rules(self) -> pl.DataFrame:
         """The associations between tags that were mined, in the columns of a vocabulary, with their `confidence`."""
@@ -125,4 +134,8 @@ def read_vocabulary(
     if table is None:
         return Vocabulary((), abstract, "The list of abstract tags")
     read = read_table("vocabulary", table)
+    if "relation" not in read.given and (
+        others := [header for header, ours in read.columns.items() if ours == IGNORED]
+    ):
+        raise InputError(f"{read.name} has a column {others[0]!r:.60}. Name it `relation`, or remove it if it is none.")
     return Vocabulary(read.rows.rows(), abstract, read.name)

@@ -99,8 +99,9 @@ class DeclaredInterests:
             strengths[reduce(np.intersect1d, (terms["words"].having(word, seldom=True) for word in words))] = (
                 SPELLED_OUT
             )
+        spellings = self.catalog.tag_terms(name)
         for label in terms["tags"].spelled:
-            if label.endswith((f": {name}", f"/{name}")):
+            if label in spellings or label.endswith((f": {name}", f"/{name}")):
                 likely = terms["tags"].having(label, least=LIKELY)
                 strengths[likely] = np.maximum(strengths[likely], LIKELY)
                 strengths[terms["tags"].having(label)] = LABELLED

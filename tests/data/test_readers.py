@@ -120,7 +120,7 @@ def test_an_unclosed_quote_does_not_swallow_rows(save):
 def test_bad_rows_are_named_by_their_real_line(save):
     path = save('Title\n\nitem_id,title,duration\n1,"two\nlines",5\n\n2,b,soon\n3,c,d,4\n,e,1\n4\n5,f,6\n')
     with pytest.raises(InputError, match=r"rows.csv, line 7, column 'duration': 'soon' is not a number") as refusal:
-        read_table("items", path)
+        read_table("items", path, ReadOptions(skip_bad_rows=False))
     assert "--skip-bad-rows" in str(refusal.value)
 
     table = read_table("items", path, SKIP)

@@ -68,7 +68,7 @@ def test_one_user_with_ten_thousand_likes_adds_links_in_proportion():
 
 def test_a_term_keeps_its_number_when_items_change():
     before = Terms.of(pl.Series([["a", "b", "a"], ["b"], None]))
-    after = Terms.of(pl.Series([["c"], ["b"], ["a"]]), before)
+    after = before.updated(np.array([2, 0]), pl.Series([["a"], ["c"]]))
     assert before.held.sizes.tolist() == [2, 1, 0]
     assert after.spelled == ["a", "b", "c"]
     assert [after.having(name).tolist() for name in "abcd"] == [[2], [1], [0], []]

@@ -50,7 +50,8 @@ class Site:
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with Workspace(planted_folder(tmp_path_factory)) as workspace:
-        evidence = read_store(workspace.store, workspace.settings, None).evidence
+        tagging = workspace.live.refreshed().tagging
+        evidence = read_store(workspace.store, workspace.settings, tagging, None).evidence
         model = Model.unpacked(workspace.snapshots.read(1))
     # The snapshot's catalogue has the embeddings. The channels are learned anew, so that they were never saved.
     evidence = replace(evidence, catalog=model.pipeline.sources.catalog)

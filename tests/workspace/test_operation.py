@@ -141,6 +141,5 @@ def test_a_snapshot_of_the_first_release_serves_the_same_feeds(tmp_path):
     manifest = {key: value for key, value in contents.manifest.items() if key != "tagger"}
     arrays = {name: array for name, array in contents.arrays.items() if not name.startswith("terms.")}
     workspace.snapshots.publish(Contents(manifest, contents.catalog.drop("predicted"), arrays), keep=1)
-    (workspace.snapshots.folder / "000002" / "tagger.safetensors").unlink()
     assert workspace.recommend("ann").equals(feed)
     assert workspace.tag(title="#new")["tag"].to_list() == ["new"]

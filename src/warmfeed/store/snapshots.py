@@ -103,7 +103,8 @@ class Snapshots:
             partial.mkdir(parents=True)
             (partial / _MANIFEST).write_text(json.dumps({"format": FORMAT, **contents.manifest}, indent=1), "utf-8")
             contents.catalog.write_parquet(partial / _CATALOG, compression="lz4")
-            for file, held in ((_ARRAYS, contents.arrays), (_TAGGER, contents.tagger)):
+            files = {_ARRAYS: contents.arrays} | ({_TAGGER: contents.tagger} if contents.tagger else {})
+            for file, held in files.items():
                 arrays = {name: np.ascontiguousarray(array) for name, array in held.items()}
                 (partial / file).write_bytes(safetensors.numpy.save(arrays))
             put_in_place(partial, self._path(number))

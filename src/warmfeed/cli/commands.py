@@ -1,5 +1,6 @@
 """The commands. Nothing heavy is imported until one runs."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -219,6 +220,8 @@ def serve(
     workspace: o.Folder = o.DEFAULT_FOLDER,
 ) -> None:
     """Run the HTTP service, with its scheduled rebuilds."""
+    # Polars reads this as it loads. Its allocator would hold one catalogue's scraps while the next is made.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     from warmfeed.server.run import serve
 
     serve(workspace, host, port, workers)

@@ -53,10 +53,9 @@ class Follower:
             if self.view.model.marks.erasures != erasures:
                 self._erase_at = time.monotonic() + ERASE_IDLE_FACTOR * (time.monotonic() - started)
         finally:
+            if catalog() is not self.view.model.pipeline.sources.catalog:
+                memory.give_back()  # before a swap, which would otherwise come on top of the catalogue just replaced
             self._swap()
-        if catalog() is not self.view.model.pipeline.sources.catalog:
-            self._revised = None
-            memory.give_back()
         return min(max(POLL_SECONDS, IDLE_FACTOR * (time.monotonic() - started)), LONGEST_PAUSE)
 
     def hurry(self) -> None:
@@ -92,9 +91,14 @@ class Follower:
         if number == self.view.snapshot or (number == refused and time.monotonic() < until):
             return
         self._refused = number, time.monotonic() + RELOAD_SECONDS  # should this fail, the one in hand is served
-        view = self._warmed(self._live.caught_up(self._live.load(number, self.view)))
+        self.view.model.tagger.release()
+        view = self._live.caught_up(self._live.load(number, self.view))
+        view.model.tagger.release()
+        memory.give_back()
+        view = self._warmed(view)
         with self._lock:
-            self.view, self._refused = self._live.caught_up(view), (None, 0.0)
+            self.view, self._revised, self._refused = self._live.caught_up(view), None, (None, 0.0)
+        memory.give_back()
         metrics.SNAPSHOT.set(number or 0)
         log.info("Serving snapshot %s", number)
 
@@ -103,7 +107,7 @@ class Follower:
         view = self._live.caught_up(before, erase)
         if view is not before:
             same = view.model.pipeline.sources.catalog is before.model.pipeline.sources.catalog
-            self.view, self._revised = view if same else self._warmed(view), None
+            self.view, self._revised = self._warmed(view), None
             self._event_seconds = time.time() - started if same else self._event_seconds
         metrics.FRESH_AT.set(started)
 

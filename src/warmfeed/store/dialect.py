@@ -21,6 +21,7 @@ _SQLITE_PRAGMAS = (
     "wal_autocheckpoint = 8000",
     "journal_size_limit = 64000000",
 )
+_SHRINK = "PRAGMA shrink_memory"
 _POSTGRES_DEFAULTS = {
     "application_name": "warmfeed",
     "connect_timeout": "10",
@@ -65,6 +66,8 @@ def create_engine(url: sa.URL, wait_seconds: float, lookups: bool) -> sa.Engine:
         # Any write empties the page caches of other connections, so a large one would be wasted on lookups.
         cache = f"cache_size = {-2000 if lookups else -32000}"
         setup = [f"PRAGMA {pragma}" for pragma in (*_SQLITE_PRAGMAS, cache)]
+        if not lookups:  # nor may each idle connection go on holding a full one
+            sa.event.listen(engine, "checkin", lambda connection, _: connection and connection.execute(_SHRINK).close())
     else:
         try:
             engine = sa.create_engine(

@@ -37,7 +37,7 @@ class _OnDisk(Mapping[str, np.ndarray]):
     """Arrays that are read when they are asked for. The file stays open, so it may be removed meanwhile."""
 
     def __init__(self, path: Path) -> None:
-        self._file = safe_open(path, "numpy")
+        self._file = safe_open(path, "numpy", backend="pread")  # a mapping would hold all that is read twice
         self._names = dict.fromkeys(self._file.keys())
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -134,7 +134,7 @@ class Snapshots:
         manifest, path = self.manifest(number), self._path(number)
         try:
             catalog = pl.read_parquet(path / _CATALOG, glob=False).rechunk()
-            return Contents(manifest, catalog, safetensors.numpy.load_file(path / _ARRAYS), self.tagger(number)[1])
+            return Contents(manifest, catalog, dict(_OnDisk(path / _ARRAYS)), self.tagger(number)[1])
         except (OSError, SafetensorError, pl.exceptions.PolarsError) as error:
             raise self._damaged(number, error) from None
 

@@ -69,7 +69,12 @@ class TagModel:
                     kind = SOURCES[name]
                     shared = self._bound.get(kind.model)
                     self._bound[name] = kind(shared.learned if shared else self.group(kind.model or name))
-        return {name: self._bound[name] for name in names}
+            return {name: self._bound[name] for name in names}
+
+    def release(self) -> None:
+        """Free the sources' memory until they are next asked for."""
+        with self._lock:
+            self._bound.clear()
 
     def ranker(self, quick: bool) -> Ranker | None:
         """None if there was too little to train one on."""

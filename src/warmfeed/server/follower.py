@@ -107,7 +107,7 @@ class Follower:
         view = self._live.caught_up(before, erase)
         if view is not before:
             same = view.model.pipeline.sources.catalog is before.model.pipeline.sources.catalog
-            self.view, self._revised = self._warmed(view), None
+            self.view, self._revised = view if same else self._warmed(view), None
             self._event_seconds = time.time() - started if same else self._event_seconds
         metrics.FRESH_AT.set(started)
 

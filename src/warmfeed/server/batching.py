@@ -1,6 +1,7 @@
 """Requests that arrive while others are being answered are answered together, at a fraction of the cost each."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ Answer = TypeVar("Answer")
 
 LARGEST_BATCH = 32
 MOST_WAITING = 2_000
+SMALL_BATCH, LONGEST_REST, BUSY_SECONDS = 4, 0.005, 0.25
 
 
 class _Waiting(NamedTuple, Generic[Kind, Question, Answer]):
@@ -25,7 +27,11 @@ class _Waiting(NamedTuple, Generic[Kind, Question, Answer]):
 
 
 class Batcher(Generic[Kind, Question, Answer]):
-    """No request waits for a batch to fill. A batch is of one kind, and has no owner twice."""
+    """A batch is of one kind, and has no owner twice.
+
+    While requests overlap, a short rest follows each small batch. The next is then larger and cheaper for each request,
+    and writes get the interpreter to themselves, which shortens the slowest answers. A lone caller never waits.
+    """
 
     def __init__(self, answer: Callable[[Kind, list[Question]], Sequence[Answer]], inline: bool = False) -> None:
         """`inline` answers on the event loop, which suits work that never waits on a network.
@@ -35,6 +41,7 @@ class Batcher(Generic[Kind, Question, Answer]):
         self._answer = answer
         self._waiting: deque[_Waiting[Kind, Question, Answer]] = deque()
         self._thread = None if inline else ThreadPoolExecutor(1, "feeds")
+        self._busy_until = 0.0
         self._running: asyncio.Task[None] | None = None
 
     def close(self) -> None:
@@ -52,7 +59,7 @@ class Batcher(Generic[Kind, Question, Answer]):
 
     async def _drain(self) -> None:
         while self._waiting:
-            batch = self._next_batch()
+            batch, started = self._next_batch(), time.monotonic()
             work = partial(self._answer, batch[0].kind, [waiting.question for waiting in batch])
             try:
                 answers = await asyncio.wrap_future(self._thread.submit(work)) if self._thread else work()
@@ -62,7 +69,9 @@ class Batcher(Generic[Kind, Question, Answer]):
             for one, settle in zip(batch, settlers, strict=True):
                 if not one.answer.cancelled():
                     settle()
-            await asyncio.sleep(0)  # for the answers to go out
+            self._busy_until = started + BUSY_SECONDS if len(batch) > 1 else self._busy_until
+            rests = len(batch) < SMALL_BATCH and started < self._busy_until
+            await asyncio.sleep(min(time.monotonic() - started, LONGEST_REST) if rests else 0)  # the answers go out
 
     def _next_batch(self) -> list[_Waiting[Kind, Question, Answer]]:
         batch = [self._waiting.popleft()]

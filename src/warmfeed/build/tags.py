@@ -9,10 +9,9 @@ import polars as pl
 
 from warmfeed.numerics.rows import Array
 from warmfeed.recall.catalog import TAG, Catalog
-from warmfeed.signals.keys import identifier
 from warmfeed.store.database import Store
 from warmfeed.store.reviews import QUEUED
-from warmfeed.tagging.batch import column_codes
+from warmfeed.tagging.batch import column_codes, tag_ids
 from warmfeed.tagging.pipeline import Asked, Tagging
 from warmfeed.tagging.vocabulary import Vocabulary
 
@@ -81,7 +80,7 @@ def queue_for_review(store: Store, catalog: Catalog, attention: Array, budget: i
     unsure = unsure.with_columns(pl.col("usefulness") * pl.len().over("code").log1p(), score=chance)
     asked = pl.col("usefulness").rank("ordinal", descending=True)
     unsure = unsure.with_columns(pl.col("usefulness") / (asked.over("code") * asked.over("at")).sqrt())
-    unsure = unsure.with_columns(tag_id=pl.Series(map(identifier, unsure["code"]), dtype=pl.String))
+    unsure = unsure.with_columns(tag_id=tag_ids(unsure["code"]))
     unsure = unsure.sort("usefulness", descending=True, maintain_order=True).select(*QUEUED)
     store.reviews.refill(unsure, budget, datetime.now(UTC))
 

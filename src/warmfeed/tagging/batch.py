@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from warmfeed.numerics.rows import Array, Rows, positions
-from warmfeed.signals.keys import codes
+from warmfeed.signals.keys import codes, identifier
 from warmfeed.signals.understand import item_languages
 from warmfeed.signals.units import JOINED, SPACE, Spans, Texts, pairs
 
@@ -36,6 +36,11 @@ def column_codes(column: pl.Series) -> Array:
     """The code of each name, or 0 for none."""
     distinct = column.drop_nulls().unique()
     return column.replace_strict(distinct, codes(distinct.to_list()), default=0, return_dtype=pl.UInt64).to_numpy()
+
+
+def tag_ids(tags: pl.Series) -> pl.Series:
+    """The id of each code."""
+    return pl.Series(map(identifier, tags), dtype=pl.String)
 
 
 @dataclass(frozen=True)

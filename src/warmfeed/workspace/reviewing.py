@@ -7,9 +7,9 @@ import polars as pl
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import MAX_TAG_BYTES, TIME
 from warmfeed.data.table import Table
-from warmfeed.signals.keys import identifier
 from warmfeed.store.database import Store
 from warmfeed.store.reviews import DECISIONS, KEY
+from warmfeed.tagging.batch import tag_ids
 from warmfeed.tagging.vocabulary import Vocabulary
 
 _WORDS = dict.fromkeys(("accept", "accepted", "yes", "y", "true", "1", "1.0"), True)
@@ -44,6 +44,6 @@ def decide(store: Store, vocabulary: Vocabulary, table: Table) -> dict[str, int]
     if (rows["tag"].str.len_bytes() > MAX_TAG_BYTES).any():
         raise InputError(f"{table.name}: a tag is longer than the limit of {MAX_TAG_BYTES:,} bytes.")
     rows = vocabulary.resolved(rows)
-    rows = rows.with_columns(tag_id=pl.Series(map(identifier, rows["code"]), dtype=pl.String))
+    rows = rows.with_columns(tag_id=tag_ids(rows["code"]))
     changed = store.decide(rows.unique(KEY, keep="last", maintain_order=True).select(*DECISIONS))
     return {"read": table.rows.height, "decided": rows.height, "changed": changed}

@@ -16,8 +16,8 @@ from warmfeed.data.headers import fold
 from warmfeed.data.readers import ReadOptions, Source, read_table
 from warmfeed.data.settings import Settings
 from warmfeed.data.table import IGNORED
-from warmfeed.signals.keys import identifier
 from warmfeed.store.reviews import DECISIONS
+from warmfeed.tagging.batch import tag_ids
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.pipeline import Asked, Strategy, Tagging
 from warmfeed.tagging.vocabulary import Vocabulary
@@ -121,7 +121,7 @@ def tag_rows(tagging: Tagging, rows: pl.DataFrame, store: Store | None, asked: A
         filled = rows.filter(bare).select("at", "item_id").join(stored, on="item_id")
         rows = rows.update(filled, on="at").drop("at")
     found = tagging.tag(rows, decisions, asked)
-    ids = pl.Series(map(identifier, found["code"]), dtype=pl.String)
+    ids = tag_ids(found["code"])
     return found.with_columns(item_id=rows["item_id"].gather(found["row"]), tag_id=ids).select("row", *COLUMNS)
 
 

@@ -21,7 +21,7 @@ _SPECIAL = ["[CLS]", "[SEP]"]
 
 def make_tiny_encoder(folder: Path, seed: int = 0) -> Path:
     """Write the model into `folder` and return it."""
-    tokenizer = _tokenizer()
+    tokenizer = byte_tokenizer()
     config = {
         "model_type": "bert",
         "architectures": ["BertModel"],
@@ -53,7 +53,7 @@ def make_tiny_encoder(folder: Path, seed: int = 0) -> Path:
     return folder
 
 
-def _tokenizer() -> dict:
+def byte_tokenizer() -> dict:
     # Byte-level BPE spells each byte as a printable character.
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     spelling = {byte: chr(byte) for byte in printable}

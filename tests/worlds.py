@@ -113,9 +113,12 @@ def planted() -> World:
     return World(items, events.sort("timestamp", maintain_order=True), graph, users)
 
 
-def new_workspace(folder: Path, settings: str = "", text_model: Path | str = "") -> Workspace:
+def new_workspace(
+    folder: Path, settings: str = "", text_model: Path | str = "", image_model: Path | str = ""
+) -> Workspace:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "warmfeed.toml").write_text(f"text_model = {json.dumps(str(text_model))}\nthreads = 1\n{settings}")
+    models = f"text_model = {json.dumps(str(text_model))}\nimage_model = {json.dumps(str(image_model))}"
+    (folder / "warmfeed.toml").write_text(f"{models}\nthreads = 1\n{settings}")
     return Workspace(folder)
 
 

@@ -1,10 +1,12 @@
-"""What a posted item may name as its media. The hosts are made up, and nothing is fetched."""
+"""What a posted item may name as its media, and how it is read. The hosts are made up, and nothing is fetched."""
 
 from pathlib import Path
 
 import pytest
 
-from tests.server.serving import configured, in_process
+from tests.pictures import clip, cover, seeing
+from tests.server.serving import configured, eventually, ids, in_process
+from tests.worlds import TOPICS
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +71,28 @@ def test_any_other_source_is_refused_however_it_is_sent(site, source):
 def test_no_host_is_allowed_until_the_settings_name_one(unchanged):
     answer = unchanged.http.post("/v1/items", json=[{"item_id": "a", "cover": "https://cdn.warmfeed.invalid/a.jpg"}])
     assert (answer.status_code, "media_hosts" in answer.json()["detail"]) == (422, True)
+
+
+def test_a_posted_video_is_read_in_the_background_and_a_bad_one_is_listed(tmp_path, tmp_path_factory):
+    with seeing(tmp_path / "site", tmp_path_factory, "[server]\nrebuild_minutes = 0") as workspace:
+        old = [{"item_id": name, "cover": cover(tmp_path, name, 0), "tags": [name]} for name in TOPICS]
+        workspace.build(old, effort="quick")
+    with in_process(workspace.path) as api:
+        good, bad = (
+            api.http.post("/v1/media", content=content).json()["path"]
+            for content in (Path(clip(tmp_path, "travel", 1)).read_bytes(), b"no video")
+        )
+        items = [{"item_id": "good", "video": good}, {"item_id": "bad", "title": "harbour", "video": bad}]
+        tagged = api.call("POST", "/v1/tag", items, n=1)["items"]
+        assert [(item["tags"][0]["tag"], "media_fault" in item) for item in tagged] == [("travel", 0), ("harbour", 1)]
+        (analysed,) = api.call("POST", "/v1/analyze", [{"video": good}], category=["only"])["items"]
+        assert (analysed["item_id"], analysed["category"]) == (None, "only")
+        assert api.http.post("/v1/tag", json=[{"video": good}] * 101).status_code == 413
+
+        api.post("items", items)
+        eventually(lambda: ids(api.get("/v1/similar", item_id="good"))[:1] == ["travel"])
+        listed = api.get("/v1/media")
+        assert listed["counts"] == {"read": 7, "failed": 1}
+        assert [(file["item_id"], "no picture or video" in file["fault"]) for file in listed["files"]] == [
+            ("bad", True)
+        ]

@@ -1,38 +1,56 @@
 """From stored rows to what the channels read. A build and the updates between builds share this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
 
 from warmfeed.build.tags import respelled, with_predicted
 from warmfeed.data.settings import Settings
+from warmfeed.encoders.image import ImageEncoder
+from warmfeed.encoders.sources import located
 from warmfeed.encoders.text import TextEncoder
+from warmfeed.media.reader import MediaReader
 from warmfeed.recall.batch import Interests
 from warmfeed.recall.catalog import Catalog, folded
 from warmfeed.signals.language import language_code
+from warmfeed.signals.sight import Sight, has_picture, names_media, summarised
 from warmfeed.signals.tokens import tokenize
 from warmfeed.signals.understand import understand
+from warmfeed.store.database import Store
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.pipeline import Tagging
 from warmfeed.tagging.vocabulary import Vocabulary
 
 MOST_INTERESTS = 50
+MEDIA_BLOCK, GENERIC_FROM = 8_192, 5  # items
 
 
 def text_encoder(
     model: str, workspace: Path, threads: int | None, revision: str | None = None, cached: bool = True
 ) -> TextEncoder | None:
     """`model` is a name on the hub, a folder, which may be given relative to the workspace, or "" for none."""
-    folder, cache = workspace / model, workspace / "cache" if cached else None
-    return TextEncoder(str(folder) if folder.is_dir() else model, cache, threads, revision) if model else None
+    cache = workspace / "cache" if cached else None
+    return TextEncoder(located(model, workspace), cache, threads, revision) if model else None
 
 
-def tagging_of(model: TagModel, vocabulary: Vocabulary, settings: Settings, workspace: Path) -> Tagging:
+def sight_of(pinned: tuple[str, str] | None, settings: Settings, workspace: Path, store: Store | None) -> Sight | None:
+    """By the image model and revision that something was trained with, or else by that of the settings."""
+    if not settings.image_model:
+        return None
+    model, revision = pinned or (settings.image_model, None)
+    cache, stored = (workspace / "cache", store.media) if store else (None, None)
+    encoder = ImageEncoder(located(model, workspace), cache, settings.threads, revision)
+    return Sight(MediaReader(encoder, settings, workspace), stored)
+
+
+def tagging_of(
+    model: TagModel, vocabulary: Vocabulary, settings: Settings, workspace: Path, sight: Sight | None
+) -> Tagging:
     """For use without the feed. What it is asked about is not stored, so neither are the texts' vectors."""
     name, revision = model.encoder or (settings.text_model, None)
     encoder = text_encoder(name, workspace, settings.threads, revision, cached=False)
-    return Tagging(model, vocabulary, settings.tags, encoder, settings.threads)
+    return Tagging(model, vocabulary, settings.tags, encoder, settings.threads, sight)
 
 
 def catalog_rows(
@@ -45,8 +63,19 @@ def catalog_rows(
     joining: Catalog | None = None,
 ) -> pl.DataFrame:
     """Stored items, understood and tagged, with their graph nodes."""
-    rows = understand(items, encoder, progress).with_columns(listed=~pl.col("hidden"))
-    rows = respelled(with_predicted(rows, tagging.reading(encoder), decisions), tagging.vocabulary, joining)
+    generic = _generic_titles(items, joining) if tagging.sight and names_media(items) else []
+
+    def understood(block: pl.DataFrame) -> pl.DataFrame:
+        titles = block["title"]
+        if "pictures" in block.columns:
+            telling = ~(folded(pl.col("title")).is_in(generic) & pl.Series(has_picture(block)))
+            block = block.with_columns(pl.when(telling).then("title").alias("title"))
+        block = with_predicted(understand(block, encoder, progress), tagging.reading(encoder), decisions)
+        return summarised(block).with_columns(titles)
+
+    blocks = map(understood, with_media(items, tagging.sight))
+    rows = pl.concat(blocks, how="diagonal").with_columns(listed=~pl.col("hidden"))
+    rows = respelled(rows, tagging.vocabulary, joining)
     size = rows["vector"].list.len().max()
     rows = (
         rows.with_columns(pl.col("vector").list.to_array(size))
@@ -54,6 +83,18 @@ def catalog_rows(
         else rows.drop("vector")
     )
     return with_nodes(rows, triples)
+
+
+def _generic_titles(items: pl.DataFrame, joining: Catalog | None) -> list[str]:
+    """Those that many items have, such as "sharing a video". Where there is a picture, they would only mislead."""
+    titles = pl.concat([items["item_id", "title"], *([joining.frame["item_id", "title"]] if joining else [])])
+    counts = titles.unique("item_id").select(folded(pl.col("title")).drop_nulls()).to_series().value_counts()
+    return counts.filter(pl.col("count") >= GENERIC_FROM)["title"].to_list()
+
+
+def with_media(items: pl.DataFrame, sight: Sight | None) -> Iterator[pl.DataFrame]:
+    """In blocks if there is any, since all frames' vectors are too many to hold at once."""
+    return map(sight.of, items.iter_slices(MEDIA_BLOCK)) if sight and names_media(items) else iter([items])
 
 
 def unknown_rows(item_ids: pl.Series, triples: pl.DataFrame, listed: bool) -> pl.DataFrame:

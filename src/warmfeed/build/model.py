@@ -34,6 +34,7 @@ class Model:
     text_revision: str | None
     report: dict[str, Any]
     tagger: TagModel = field(default_factory=TagModel)
+    image_encoder: tuple[str, str] | None = None  # the model and revision of the catalogue's pictures
 
     @classmethod
     def blank(cls) -> Model:
@@ -60,6 +61,7 @@ class Model:
             "has_items": self.has_items,
             "text_model": self.text_model,
             "text_revision": self.text_revision,
+            "image_encoder": self.image_encoder,
             "channels": list(sources.learned),
             "blender": {"channels": blender.channels, "dropped": blender.dropped, "leaders": blender.leaders},
             "report": self.report,
@@ -87,4 +89,5 @@ class Model:
             text_revision=manifest["text_revision"],
             report=manifest["report"],
             tagger=TagModel(manifest.get("tagger", {}), contents.tagger),
+            image_encoder=tuple(manifest.get("image_encoder") or ()) or None,
         )

@@ -15,11 +15,11 @@ LEAST_SHARE = 0.8
 
 
 @contextmanager
-def build_lock(snapshots: Snapshots) -> Iterator[None]:
+def build_lock(snapshots: Snapshots, wait: bool = False) -> Iterator[None]:
     """It lies beside the snapshots, which all servers share. The system releases it if the process dies."""
     lock = FileLock(snapshots.folder / "build.lock")
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(blocking=wait)
     except Timeout:
         raise BusyError(f"Another build is running for {snapshots.folder}. Try again when it has finished.") from None
     except OSError as error:

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from warmfeed.build.inputs import catalog_rows, declared_interests, text_encoder, unknown_rows
+from warmfeed.build.inputs import catalog_rows, declared_interests, sight_of, text_encoder, unknown_rows, with_media
+from warmfeed.build.media import MediaQueue
 from warmfeed.build.model import Model
 from warmfeed.build.tags import queue_for_review, respelled, with_predicted
 from warmfeed.data.errors import WorkspaceError
@@ -29,6 +30,7 @@ from warmfeed.ranking.holdout import Evidence
 from warmfeed.ranking.training import Trained, train
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Reading, number_users
+from warmfeed.signals.sight import Sight
 from warmfeed.store.database import Marks, Store
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.tagging.model import TagModel
@@ -41,6 +43,7 @@ from warmfeed.tagging.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 _CHECKPOINTS = Path("cache", "checkpoints")
+_DESCRIBING = ("title", "description", "category", "author", "vector", "cover", "video")
 OLDER_LIKES = 5  # of each user, from before the window
 GONE_PER_LIVE, LEAST_GONE = 3, 50_000
 
@@ -97,6 +100,19 @@ class Builder:
     def encoder(self) -> TextEncoder | None:
         return text_encoder(self.settings.text_model, self.folder, self.settings.threads)
 
+    @cached_property
+    def sight(self) -> Sight | None:
+        return sight_of(None, self.settings, self.folder, self.store)
+
+    @property
+    def media(self) -> MediaQueue | None:
+        return MediaQueue(self.store, self.sight.reader, self.settings, self.snapshots.folder) if self.sight else None
+
+    def read_media(self, minutes: float | None, retry: bool) -> None:
+        if self.media and self.media.fill(minutes, retry):
+            # The tags' names are encoded here, so that a server finds them in the cache.
+            _ = self._tagging(self._served_tagger()).visible
+
     def build(self, effort: Effort, only: Part | None) -> Model:
         """What is left out by `only` is taken from the served snapshot."""
         started, encoder = time.monotonic(), self.encoder
@@ -105,7 +121,8 @@ class Builder:
         tagger = self._served_tagger()
         if only != "feed":
             before = TagModel() if only == "tags" else tagger
-            tagger = train_tagger(self._lessons(), self._training(effort), encoder, self.settings, before)
+            lessons = self._lessons()
+            tagger = train_tagger(lessons, self._training(effort, lessons), encoder, self.settings, before)
         model = self._around(tagger) if only == "tags" else self._feed(tagger, effort, encoder)
         if encoder and encoder.asked:
             encoder.prune(encoder.asked)
@@ -115,26 +132,30 @@ class Builder:
             "seconds": round(time.monotonic() - started, 1),
         }
         tags = {"tags": tagger.manifest["report"]} if tagger.is_trained else {}
-        feed = {key: value for key, value in model.report.items() if key not in (*report, "tags")}
-        return replace(model, report=report | feed | tags, tagger=tagger)
+        media = {"media": counts} if self.media and (counts := self.media.counts()) else {}
+        feed = {key: value for key, value in model.report.items() if key not in (*report, "tags", "media")}
+        return replace(model, report=report | feed | tags | media, tagger=tagger)
 
     def evaluate(self, effort: Effort, only: Part | None) -> pl.DataFrame:
         lessons, reports = self._lessons(), []
         tagged = only != "feed" and lessons.complete.sum() >= LEAST_FOR_RANKER
         if only == "tags" and not tagged:
             raise WorkspaceError(
-                f"There are too few items with a text and tags to evaluate: it takes {LEAST_FOR_RANKER}."
+                f"There are too few items with content and tags to evaluate: it takes {LEAST_FOR_RANKER}."
             )
         if only != "tags" and (self.store.marks().events or not tagged):
             evidence = self._material(self._served_tagger(), self.encoder).evidence
             reports.append(evaluate(evidence, effort, self.settings.feed, cores(self.settings.threads)))
         if tagged:
-            reports.append(evaluate_tags(lessons, replace(self._training(effort), checkpoints=None), self.encoder))
+            training = replace(self._training(effort, lessons), checkpoints=None)
+            reports.append(evaluate_tags(lessons, training, self.encoder))
         return pl.concat(reports, how="diagonal")
 
     def finish(self, model: Model) -> None:
         """After the model was published."""
         shutil.rmtree(self.folder / _CHECKPOINTS, ignore_errors=True)
+        if self.media:
+            self.media.tidy()
         sources = model.pipeline.sources
         queue_for_review(self.store, sources.catalog, sources.activity.fans, self.settings.tags.review_budget)
 
@@ -145,15 +166,20 @@ class Builder:
             return TagModel()
 
     def _lessons(self) -> Lessons:
-        items = self.store.items(columns=("item_id", "title", "description", "tags", "language", "author", "category"))
-        return Lessons.of(items, self.store.reviews.decisions(), self.vocabulary)
+        columns = "item_id", "title", "description", "tags", "language", "author", "category", "cover", "video"
+        return Lessons.of(
+            self.store.items(columns=columns), self.store.reviews.decisions(), self.vocabulary, self.sight
+        )
 
-    def _training(self, effort: Effort) -> Training:
+    def _training(self, effort: Effort, lessons: Lessons) -> Training:
         encode = self.encoder.encode if self.encoder and effort != "quick" else None
-        return Training(effort, cores(self.settings.threads), encode, self.folder / _CHECKPOINTS)
+        training = Training(effort, cores(self.settings.threads), encode, self.folder / _CHECKPOINTS)
+        return replace(
+            training, name=lessons.seen_by.names if lessons.seen_by else None, fusion=self.settings.tags.fusion
+        )
 
     def _tagging(self, tagger: TagModel) -> Tagging:
-        return Tagging(tagger, self.vocabulary, self.settings.tags, self.encoder, self.settings.threads)
+        return Tagging(tagger, self.vocabulary, self.settings.tags, self.encoder, self.settings.threads, self.sight)
 
     def _material(self, tagger: TagModel, encoder: TextEncoder | None) -> Material:
         return read_store(self.store, self.settings, self._tagging(tagger), encoder)
@@ -176,25 +202,31 @@ class Builder:
         }
         text_model = "" if revision is None else self.settings.text_model
         pipeline = Pipeline(sources, trained.blender)
-        return Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
+        model = Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
+        if self.sight and "picture" in evidence.catalog.frame.columns:
+            return replace(model, image_encoder=(self.settings.image_model, self.sight.reader.encoder.revision))
+        return model
 
     def _around(self, tagger: TagModel) -> Model:
         """The served feed with a new tagger's predictions, or if there is none the plainest that will do."""
         if not tagger.is_trained:
-            raise WorkspaceError("No item has both a text and tags to learn from. `warmfeed tag` works untrained.")
+            raise WorkspaceError("No item has both content and tags to learn from. `warmfeed tag` works untrained.")
         if not (number := self.snapshots.current()):
             return self._feed(tagger, None, self.encoder if tagger.encoder else None)
         model = Model.unpacked(self.snapshots.read(number))
         catalog = model.pipeline.sources.catalog
         items = self.store.items().join(catalog.frame, on="item_id", how="semi")
-        predicted = with_predicted(items, self._tagging(tagger), self.store.reviews.decisions())["item_id", "predicted"]
+        tagging, decisions = self._tagging(tagger), self.store.reviews.decisions()
+        predicted = pl.concat(
+            with_predicted(block, tagging, decisions)["item_id", "predicted"] for block in with_media(items, self.sight)
+        )
         rows = catalog.frame.drop("predicted").join(predicted, on="item_id")
         return model.over(catalog.updated(respelled(rows, self.vocabulary, catalog)))
 
 
 def _is_a_table(items: pl.DataFrame, named: int) -> bool:
     """A few bare ids are what is left of hiding and showing items that the events define."""
-    described = any(items[name].count() for name in ("title", "description", "category", "author", "vector"))
+    described = any(items[name].count() for name in _DESCRIBING)
     return described or items["tags"].list.len().sum() > 0 or (~items["hidden"]).sum() > named / 2
 
 

@@ -28,6 +28,9 @@ def with_predicted(items: pl.DataFrame, tagging: Tagging, decisions: pl.DataFram
     if not tagging.vocabulary.rules.height:
         rows = rows.filter(untagged | pl.col("item_id").is_in(decisions["item_id"].implode()))
     rows = rows.with_columns(pl.when(untagged).then(pl.col("title", "description")).name.keep())
+    if "pictures" in rows.columns:
+        shown = rows["pictures"].to_numpy() * rows.select(untagged).to_numpy()[..., None]
+        rows = rows.with_columns(pictures=pl.Series(shown))
     found = tagging.tag(rows, decisions, Asked()).filter(pl.col("source") != "given")
     chance = pl.when("accepted").then(1.0).otherwise(pl.col("score").clip(upper_bound=0.99)).cast(pl.Float32)
     return _with(items, found.with_columns(at=rows["at"].gather(found["row"]), chance=chance), _AS_PREDICTED)

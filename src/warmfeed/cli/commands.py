@@ -40,11 +40,12 @@ def demo(
     workspace: Annotated[
         Path | None, Option("--workspace", "-w", metavar="DIR", help="Keep the sample here, to try other commands on.")
     ] = None,
+    media: Annotated[bool, Option(help="End with covers and clips, which need the image model.")] = True,
 ) -> None:
     """Build the bundled, made-up sample and show its feeds and tags."""
     from warmfeed.demo.tour import tour
 
-    for words, table in tour(workspace):
+    for words, table in tour(workspace, media):
         print(words, flush=True)
         if table is not None:
             show_table(table)
@@ -83,15 +84,17 @@ def build(
     unless_worse: Annotated[
         bool, Option("--unless-worse", help="Refuse a model that is clearly worse than the served one.")
     ] = False,
+    media_minutes: Annotated[
+        float | None, Option(help="The longest to spend on covers and videos that wait.", show_default=False)
+    ] = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
     """Import any files given, train, and publish a snapshot."""
     with warmfeed.Workspace(workspace) as opened:
         run = partial(opened.build, columns=o.column_map(column), date_order=date_order, skip_bad_rows=skip_bad_rows)
-        emit_record(
-            partial(run, items, events, graph, users, effort=effort, only=only, unless_worse=unless_worse), output
-        )
+        run = partial(run, effort=effort, only=only, unless_worse=unless_worse, media_minutes=media_minutes)
+        emit_record(partial(run, items, events, graph, users), output)
 
 
 @app.command()

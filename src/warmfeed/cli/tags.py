@@ -1,6 +1,7 @@
 """The commands for content tags."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
@@ -16,14 +17,16 @@ app = Typer()
 @app.command()
 def tag(
     items: o.Items = None,
-    title: Annotated[str | None, Option(help="One title, in place of a file.")] = None,
-    description: Annotated[str | None, Option(help="With --title.")] = None,
+    title: o.Title = None,
+    description: o.Description = None,
+    cover: o.Cover = None,
+    video: o.Video = None,
     n: Annotated[int | None, Option("-n", help="The best N tags of each item, whatever their scores.")] = None,
     strategy: Annotated[
         Literal["merged", "generate-then-fall-back"], Option(help="How the sources are combined.")
     ] = "merged",
     source: Annotated[str | None, Option(help="One source alone, such as keywords or generator.")] = None,
-    quick: Annotated[bool, Option("--quick", help="Skip the text encoder and the networks.")] = False,
+    quick: Annotated[bool, Option("--quick", help="Skip the encoders, the media and the networks.")] = False,
     abstract: Annotated[
         list[str] | None, Option(metavar="TAG", help="A tag to find by meaning alone. May be repeated.")
     ] = None,
@@ -33,10 +36,45 @@ def tag(
     output: o.Output = None,
 ) -> None:
     """Tag items without storing them. It works with no training."""
-    untrained = workspace == o.DEFAULT_FOLDER and not workspace.exists()
-    tagger = warmfeed.Tagger(None if untrained else workspace, vocabulary=vocabulary, abstract=abstract, quick=quick)
-    ask = partial(tagger.tag, items, title=title, description=description, columns=o.column_map(column))
-    emit(partial(ask, n=n, strategy=strategy, source=source), output)
+    tagger = warmfeed.Tagger(_if_there(workspace), vocabulary=vocabulary, abstract=abstract, quick=quick)
+    ask = partial(tagger.tag, items, title=title, description=description, cover=cover, video=video)
+    emit(partial(ask, n=n, strategy=strategy, source=source, columns=o.column_map(column)), output)
+
+
+@app.command()
+def analyze(
+    items: o.Items = None,
+    title: o.Title = None,
+    description: o.Description = None,
+    cover: o.Cover = None,
+    video: o.Video = None,
+    category: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A category to choose from. May be repeated.")
+    ] = None,
+    column: o.Columns = None,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """What is understood of items: language, tokens, category, text on screen and speech."""
+    tagger = warmfeed.Tagger(_if_there(workspace))
+    ask = partial(tagger.analyze, items, title=title, description=description, cover=cover, video=video)
+    emit(partial(ask, categories=category or (), columns=o.column_map(column)), output)
+
+
+def _if_there(workspace: Path) -> Path | None:
+    return None if workspace == o.DEFAULT_FOLDER and not workspace.exists() else workspace
+
+
+@app.command()
+def media(
+    minutes: Annotated[float | None, Option(help="Stop after so long; 0 only lists.", show_default=False)] = None,
+    retry: Annotated[bool, Option("--retry", help="Try the failed ones again too.")] = False,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """Read the stored items' covers and videos that wait, and list each with its state."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit(partial(opened.media, minutes=minutes, retry=retry), output)
 
 
 @app.command()

@@ -15,6 +15,7 @@ FILE_NAME = "warmfeed.toml"
 FROM_ENVIRONMENT = ("database_url", "threads")  # as WARMFEED_DATABASE_URL, which wins over the file
 NAME = r"^[\w .-]{1,100}$"
 Effort = Literal["quick", "standard", "thorough"]
+Fusion = Literal["both", "early", "deep", "none"]
 Part = Literal["feed", "tags"]
 
 WEIGHTS = {
@@ -111,16 +112,25 @@ class TagSettings(Section):
     review_budget: int = Field(200, ge=0)  # a day
     abstract: tuple[str, ...] = ()
     vocabulary: str | None = None  # a file
+    fusion: Fusion = "both"  # how the generator reads a video's frames
+
+
+class MediaSettings(Section):
+    frames: int = Field(4, ge=1, le=16)  # the most that are kept of a video
+    ocr: bool = False
+    speech_model: str = ""
 
 
 class Settings(Section):
     text_model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    image_model: str = "google/siglip2-base-patch16-224"
     threads: int | None = Field(None, ge=1)
     database_url: str | None = Field(None, repr=False)
     snapshot_folder: str = "snapshots"
     events: EventSettings = EventSettings()
     feed: FeedSettings = FeedSettings()
     tags: TagSettings = TagSettings()
+    media: MediaSettings = MediaSettings()
     build: BuildSettings = BuildSettings()
     server: ServerSettings = ServerSettings()
     rules: tuple[Rule, ...] = ()

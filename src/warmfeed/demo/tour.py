@@ -7,15 +7,16 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from warmfeed.data.errors import InputError
+from warmfeed.data.errors import InputError, ModelError
 from warmfeed.demo.sample import NEW_VIDEO, Sample, make_sample
 from warmfeed.workspace.verbs import Workspace
 
 TOPIC = "cricket"  # of the new video
+Stop = tuple[str, pl.DataFrame | None]
 _MARK = "made-up-sample"
 
 
-def tour(folder: Path | None) -> Iterator[tuple[str, pl.DataFrame | None]]:
+def tour(folder: Path | None, media: bool = True) -> Iterator[Stop]:
     """Words, each with any table that goes under them. With no `folder`, nothing is kept."""
     with nullcontext(folder) if folder else TemporaryDirectory() as path, Workspace(path) as workspace:
         _claim(workspace)
@@ -46,8 +47,39 @@ def tour(folder: Path | None) -> Iterator[tuple[str, pl.DataFrame | None]]:
             workspace.tag(sample.new_video).select("tag", "score", "source"),
         )
         yield "It reaches:", reach(workspace, sample)
+        if media and workspace.settings.image_model:
+            yield from _seeing(workspace)
         if folder:
             yield f"Try: warmfeed recommend {sample.tastes['user_id'][0]} -w {folder}", None
+
+
+def _seeing(workspace: Workspace) -> Iterator[Stop]:
+    from warmfeed.demo.drawings import TITLE, draw_items
+
+    yield "\nNext come drawn covers and clips. The image model is downloaded once, 1.5 GB; --no-media skips this.", None
+    items = draw_items(workspace.path / workspace.settings.server.media_folder)
+    workspace.import_(items=items.drop("shows"))
+    try:
+        workspace.media()
+    except ModelError as error:
+        yield str(error), None
+        return
+    tags = (
+        workspace.tag(items.select("item_id"))
+        .filter(source="picture")
+        .group_by("item_id")
+        .agg(tags=pl.col("tag").head(3))
+    )
+    seen = workspace.analyze(items.select("item_id")).join(tags, on="item_id", how="left")
+    yield (
+        f"All are titled “{TITLE}”:",
+        items.join(seen, on="item_id", maintain_order="left").select("shows", "category", "tags"),
+    )
+    near = workspace.similar(items["item_id"][1], n=100).join(items, on="item_id", maintain_order="left")
+    yield (
+        "Those among the items like the piano keys, where only one of two copies appears:",
+        near.select("shows", "rank"),
+    )
 
 
 def reach(workspace: Workspace, sample: Sample) -> pl.DataFrame:

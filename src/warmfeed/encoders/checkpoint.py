@@ -1,4 +1,4 @@
-"""Reading a BERT-family safetensors file a piece at a time, so that converting a model takes little memory."""
+"""Reading a safetensors file a piece at a time, so that converting a model takes little memory."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +12,7 @@ _ROWS_PER_BLOCK = 8192
 
 
 class Checkpoint:
-    """Float32 tensors by their names in a bare BertModel.
+    """Float32 tensors by their names, which for the BERT family are those in a bare BertModel.
 
     The file is opened for each read: a mapping that stayed open would end with all of it resident.
     """

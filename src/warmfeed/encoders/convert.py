@@ -1,44 +1,22 @@
-"""Making a model ready to run, once for each user: a folder with its graph, its tokenizer and its recipe."""
+"""Making a text model ready to run, once for each user: a folder with its graph, its tokenizer and its recipe."""
 
 import json
-import os
 import shutil
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from warmfeed.encoders.folders import made_once
 from warmfeed.encoders.recipe import read_json, read_recipe
-from warmfeed.encoders.sources import EXPORTS, WEIGHTS, Source, UnusableModelError, user_cache
+from warmfeed.encoders.sources import EXPORTS, WEIGHTS, Source, UnusableModelError
 
 # Raise this with any change that alters the vectors: it names converted folders and keys cached vectors.
 FORMAT = 1
 
 
 def converted(source: Source) -> Path:
-    """The folder of the converted model. Once it exists, the source's files and the network are never needed."""
-    folder = user_cache() / "text" / f"{source.revision}-{FORMAT}"
-    if folder.is_dir():
-        return folder
-
-    from filelock import FileLock
-
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f"{folder.name}.lock")):
-        if folder.is_dir():
-            return folder
-        # Under the lock, a draft can only be what a killed process left.
-        draft = folder.with_name(f"{folder.name}.draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
-        try:
-            _convert(source, draft)
-            for path in draft.iterdir():
-                with path.open("rb+") as file:
-                    os.fsync(file.fileno())
-            draft.rename(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    return folder
+    return made_once(f"text/{source.revision}-{FORMAT}", partial(_convert, source))
 
 
 def _convert(source: Source, folder: Path) -> None:

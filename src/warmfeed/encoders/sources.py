@@ -4,10 +4,14 @@ import hashlib
 import os
 import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote
+
+from warmfeed.data.errors import ModelError
 
 WEIGHTS = "model.safetensors"
 EXPORTS = ("onnx/model.onnx", "model.onnx")
@@ -19,6 +23,19 @@ _PROBE_SECONDS = 10
 
 class UnusableModelError(Exception):
     """Why a model cannot be fetched or run, as a clause. The encoder adds the model's name and its setting."""
+
+
+@contextmanager
+def explained(kind: str, model: str, setting: str) -> Iterator[None]:
+    """Give one kind of error for whatever the hub client, the file formats and the runtime raise."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, UnusableModelError) else f"{type(error).__name__}: {error}"
+        raise ModelError(
+            f"The {kind} model {model!r} cannot be used: {cause.strip().rstrip('.')}. "
+            f'Set {setting} in warmfeed.toml to a hub name, a folder, or "" for no encoder.'
+        ) from error
 
 
 class Source(Protocol):
@@ -37,6 +54,11 @@ def user_cache() -> Path:
     if chosen := os.environ.get("WARMFEED_CACHE"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "warmfeed"
+
+
+def located(model: str, workspace: Path) -> str:
+    """A setting names a model on the hub, or a folder, which may be given relative to the workspace."""
+    return str(workspace / model) if (workspace / model).is_dir() else model
 
 
 def open_source(model: str, revision: str | None = None) -> Source:

@@ -2,15 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from warmfeed.data.errors import ModelError
 from warmfeed.encoders.convert import FORMAT, converted
-from warmfeed.encoders.sources import Source, UnusableModelError, open_source
+from warmfeed.encoders.sources import Source, UnusableModelError, explained, open_source
 from warmfeed.numerics.threads import cores
 from warmfeed.store.cache import VectorCache
 
@@ -127,17 +126,8 @@ class TextEncoder:
                 self._loaded = TextModel(converted(self._open()))
             return self._loaded
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        """Give one kind of error for whatever the hub client, the file formats and the runtime raise."""
-        try:
-            yield
-        except Exception as error:
-            cause = str(error) if isinstance(error, UnusableModelError) else f"{type(error).__name__}: {error}"
-            raise ModelError(
-                f"The text model {self.model!r} cannot be used: {cause.strip().rstrip('.')}. "
-                'Set text_model in warmfeed.toml to a hub name, a folder, or "" for no encoder.'
-            ) from error
+    def _explained(self) -> AbstractContextManager[None]:
+        return explained("text", self.model, "text_model")
 
 
 def _content(text: str) -> bytes:

@@ -38,11 +38,14 @@ def evaluate_tags(lessons: Lessons, training: Training, encoder: TextEncoder | N
     known[candidates.items] = by_known_authors(candidates)
     abstract = np.sort(pairs(labels.owners, tested.tags[labels.columns])[tested.abstract])
     abstract_hits = positions(abstract, pairs(candidates.items, candidates.tags)) >= 0
+    sizes, mute = labels.sizes * holdout.intact, holdout.mute
     slices = {
-        "all": (holdout.hits, labels.sizes),
-        "abstract": (abstract_hits, labels.sums(tested.abstract)),
-        "new authors": (holdout.hits, labels.sizes * ~known),
-        "known authors": (holdout.hits, labels.sizes * known),
+        "all": (holdout.hits, sizes),
+        "abstract": (abstract_hits, labels.sums(tested.abstract) * holdout.intact),
+        "new authors": (holdout.hits, sizes * ~known),
+        "known authors": (holdout.hits, sizes * known),
+        "pictures alone": (holdout.hits, labels.sizes * mute),
+        "text alone": (holdout.hits, labels.sizes * ~(mute | holdout.intact)),
     }
     rows = []
     for model, scores in models.items():

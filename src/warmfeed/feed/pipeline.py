@@ -12,6 +12,7 @@ import numpy as np
 from warmfeed.data.errors import InputError
 from warmfeed.data.settings import FeedSettings, Rule
 from warmfeed.feed import adjustments
+from warmfeed.feed.copies import Copies
 from warmfeed.feed.explanations import INDIRECT, explain
 from warmfeed.feed.exploration import explored, prospects
 from warmfeed.feed.resemblance import Content
@@ -24,6 +25,7 @@ from warmfeed.recall.batch import Batch
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.sources import Candidates, Sources
 
+SPARE = 20  # further items that are taken, to stand in for copies
 POOL = 3  # diversity chooses a page from this many pages' worth of the best candidates
 
 
@@ -62,6 +64,10 @@ class Pipeline:
         return Content.of(self.sources)
 
     @cached_property
+    def copies(self) -> Copies | None:
+        return Copies.of(self.sources.catalog)
+
+    @cached_property
     def _asked(self) -> Sources:
         return self.sources.only(self.sources.channels.keys() - self.blender.dropped)
 
@@ -69,7 +75,7 @@ class Pipeline:
         """Over newer sources, keeping what depends only on a catalogue that is still the same."""
         pipeline = replace(self, sources=sources)
         if sources.catalog is self.sources.catalog:
-            vars(pipeline).update(content=self.content, rules=self.rules)
+            vars(pipeline).update(content=self.content, copies=self.copies, rules=self.rules)
         return pipeline
 
     def without(self, channel: str) -> Pipeline:
@@ -88,6 +94,10 @@ class Pipeline:
             best, picks = candidates.items.weighted(scores).best(page.n)
             bounds, pinned = best.bounds, {}
         else:
+            if self.copies:
+                standing = scores + self.rules.is_pinned(candidates.items.columns)
+                kept = self.copies.originals(candidates.items.weighted(standing), gate.barred)
+                candidates, scores, factors = candidates.where(kept), scores[kept], factors[kept]
             bounds, picks = self._arranged(candidates, scores, factors, page)
             pinned = self.rules.pin(candidates.items.weighted(scores), bounds, picks, page.start)
         lap("arrange")
@@ -116,10 +126,12 @@ class Pipeline:
         if not sources.channels:
             return Rows.empty(len(items))
         candidates = sources.gather(Batch.around(items), gate._replace(new=np.zeros_like(gate.new)), 3 * n, whole=True)
-        return candidates.items.weighted(fuse(candidates)).best(n)[0]
+        return self._without_copies(candidates.items.weighted(fuse(candidates)), gate).best(n)[0]
 
     def trending(self, gate: Gate, n: int) -> Rows:
-        return self.sources.channels["trending"].propose(Batch.blank(gate.barred.height), gate, n, 0)
+        wanted = 2 * n + gate.barred.sizes.max(initial=0) + SPARE if self.copies else n
+        items = self.sources.channels["trending"].propose(Batch.blank(gate.barred.height), gate, int(wanted), 0)
+        return self._without_copies(items, gate).head(n)
 
     def click_chances(self, batch: Batch, gate: Gate, items: Rows) -> Array:
         """For each of `items`, which are distinct within a row."""
@@ -127,6 +139,9 @@ class Pipeline:
         if self.blender.clicks is None:
             return self._scores(candidates, plain=True, given=True)[0][candidates.given(items)]
         return self.blender.click_chances(self.features, candidates)[candidates.given(items)]
+
+    def _without_copies(self, items: Rows, gate: Gate) -> Rows:
+        return items.where(self.copies.originals(items, gate.barred)) if self.copies else items
 
     def _scores(self, candidates: Candidates, plain: bool, given: bool = False) -> tuple[Array, Array]:
         """Each candidate's score, and the factor on its odds that is part of that."""

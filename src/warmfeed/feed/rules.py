@@ -54,6 +54,9 @@ class Rules:
             gates = (gate._replace(allowed=gate.allowed & promotion.matches) for promotion in self.promotions)
             return merge([trending.propose(nobody, within, PROMOTED, 0) for within in gates], sources.catalog.size)[0]
 
+    def is_pinned(self, items: Array) -> Array:
+        return np.any([matches[items] for rule, matches, _ in self.promotions if rule.action == "pin"], axis=0)
+
     def pin(self, scored: Rows, bounds: Array, picks: Array, start: int) -> dict[int, str]:
         """Move each pin's best candidate to its position in `picks`, and say why each such place is as it is.
 

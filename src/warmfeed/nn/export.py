@@ -20,8 +20,10 @@ class _Method(nn.Module):
         return getattr(self.module, self.name)(*inputs)
 
 
-def exported(module: nn.Module, method: str, sample: Mapping[str, Array], outputs: Sequence[str]) -> Array:
-    """The graph's bytes. `sample` holds the method's arguments in order; in use, their sizes may differ."""
+def exported(
+    module: nn.Module, method: str, sample: Mapping[str, Array], outputs: Sequence[str], fixed: bool = False
+) -> Array:
+    """The graph's bytes. `sample` holds the method's arguments in order; their sizes are free unless `fixed`."""
     graph = io.BytesIO()
     free = {name: {axis: f"{name}{axis}" for axis in range(array.ndim)} for name, array in sample.items()}
     with warnings.catch_warnings(action="ignore"):  # tracing is deprecated, and ten times as quick as its successor
@@ -31,7 +33,7 @@ def exported(module: nn.Module, method: str, sample: Mapping[str, Array], output
             graph,  # type: ignore[arg-type]
             input_names=list(sample),
             output_names=list(outputs),
-            dynamic_axes=free,
+            dynamic_axes=None if fixed else free,
             dynamo=False,
         )
     return np.frombuffer(graph.getbuffer(), np.uint8)

@@ -16,11 +16,21 @@ def unit(vectors: Array) -> Array:
     return np.ascontiguousarray(vectors / np.maximum(lengths, 1e-9), np.float32)
 
 
+def centre_of(vectors: Array) -> Array:
+    """The mean of the rows that are not zero, drawn toward zero if they are few."""
+    return vectors.sum(axis=0, dtype=np.float32) / np.float32(np.count_nonzero(vectors.any(axis=1)) + 5)
+
+
+def centred(vectors: Array, centre: Array) -> Array:
+    """Unit rows around a centre; rows of zeros stay so."""
+    return unit((vectors - centre) * vectors.any(axis=1, keepdims=True))
+
+
 def principal_axes(vectors: Array, dimensions: int) -> dict[str, Array]:
     """A centre [in] and the main axes [in, out]. With few vectors, nothing is dropped and little is centred."""
     given = vectors[vectors.any(axis=1)]
     given = given[:: len(given) // SAMPLE + 1]
-    centre = given.sum(axis=0) / np.float32(len(given) + 5)
+    centre = centre_of(given)
     if len(given) < 4 * dimensions or vectors.shape[1] <= dimensions:
         return {"centre": centre, "axes": np.eye(vectors.shape[1], dtype=np.float32)}
     _, axes = np.linalg.eigh(np.cov(given, rowvar=False))

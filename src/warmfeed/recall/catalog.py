@@ -34,7 +34,8 @@ COLUMNS = pl.Schema(
         "duration": pl.Float64(),
     }
 )
-SPACES = ("embedding", "vector")  # optional Array columns: the text encoder's output, and the user's own
+# Optional Array columns: the text encoder's output, the user's own, and the image encoder's.
+SPACES = ("embedding", "vector", "picture")
 
 
 def folded(text: pl.Expr) -> pl.Expr:
@@ -176,8 +177,8 @@ class Catalog:
         """The vectors [items, dimensions] of one of `SPACES`, zero for items that have none."""
         if name not in self.frame.columns:
             return None
-        column = self.frame[name]
-        return np.nan_to_num(column.to_numpy()) if column.has_nulls() else column.to_numpy()
+        vectors = self.frame[name].to_numpy().astype(np.float32, copy=False)
+        return np.nan_to_num(vectors) if self.frame[name].has_nulls() else vectors
 
 
 class Labels:
@@ -199,4 +200,4 @@ def _complete(items: pl.DataFrame) -> pl.DataFrame:
         pl.col("listed").fill_null(True),
         pl.col("words").fill_null([]),  # Polars panics when it pairs up the words of null lists and none has any
     )
-    return filled.select(*COLUMNS, *(name for name in SPACES if name in items.columns))
+    return filled.select(*COLUMNS, *(name for name in (*SPACES, "likeness") if name in items.columns))

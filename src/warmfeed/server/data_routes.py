@@ -1,10 +1,10 @@
 """The routes that store, show, change and delete items, events and users."""
 
 import json
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import polars as pl
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -81,6 +81,18 @@ async def upload(service: Running, request: Request) -> dict[str, str]:
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         raise InputError("Send the file's bytes as the body, as `curl --data-binary @FILE` does, and not a form.")
     return {"path": await service.media.upload(request.stream())}
+
+
+@router.get("/media")
+def media(
+    service: Running,
+    state: Literal["failed", "waiting", "read"] = "failed",
+    n: Annotated[int, Query(ge=1, le=10_000)] = 100,
+) -> Response:
+    """How many of the stored items' covers and videos are in each state, and the newest that are in one of them."""
+    files = service.workspace.media(minutes=0)
+    counts = dict(files["state"].value_counts().iter_rows())
+    return reply({"counts": counts, "files": files.filter(state=state).reverse().head(n).to_dicts()})
 
 
 @router.get("/items/{item_id:id}")

@@ -27,6 +27,7 @@ from warmfeed.server.media import Media
 from warmfeed.server.offsets import ListWithout, window
 from warmfeed.server.pages import FLUSH_SECONDS, PageLog, cursor_after, new_request_id
 from warmfeed.server.rebuilds import Rebuilds
+from warmfeed.server.viewings import Viewings
 from warmfeed.store import served
 from warmfeed.store.database import Added
 from warmfeed.workspace.lists import Asker
@@ -67,11 +68,15 @@ class Service:
         self._rebuilds = Rebuilds(workspace)
         steps = {"follow": self.follower.step, "log": self._pages.step, "prune": self._pages.prune}
         steps |= {"rebuild": self._rebuilds.step} if self.settings.rebuild_minutes else {}
+        self._viewings = Viewings(workspace, queue) if (queue := workspace.builder().media) else None
+        steps |= {"media": self._viewings.step} if self._viewings else {}
         self._background = [Repeater(name, step) for name, step in steps.items()]
         self.follower.has_caught_up.wait(STARTING_SECONDS)
 
     def close(self) -> None:
         self._rebuilds.close()
+        if self._viewings:
+            self._viewings.close()
         for repeater in self._background:
             repeater.stop()
         self._feeds.close()

@@ -1,25 +1,30 @@
 """The routes for content tags and their review."""
 
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
+import polars as pl
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from warmfeed.data.errors import InputError
 from warmfeed.server.data_routes import row_schema, rows_schema
-from warmfeed.server.service import TooManyError
+from warmfeed.server.service import Service, TooManyError
 from warmfeed.server.wire import Json, Running, reply, takes
-from warmfeed.tagging.pipeline import Asked, Strategy
+from warmfeed.store.media import KINDS
+from warmfeed.tagging.pipeline import Asked, Strategy, Tagging
 from warmfeed.workspace import reviewing
+from warmfeed.workspace.analysis import analysis
 from warmfeed.workspace.arguments import LONGEST_LIST
 from warmfeed.workspace.lists import Asker
-from warmfeed.workspace.tagger import MOST_TAGS, named, tag_rows
+from warmfeed.workspace.tagger import MOST_TAGS, completed, faults, named, tag_rows
 
 router = APIRouter(prefix="/v1", tags=["tags"])
 
 MOST_ITEMS = 1_000  # in one request, which is a few seconds of a core
+MOST_WITH_MEDIA = 100
+_ITEMS = takes({"type": "array", "items": row_schema("items")})
 
 
 class Tag(BaseModel):
@@ -33,13 +38,14 @@ class Tag(BaseModel):
 class TaggedItem(BaseModel):
     item_id: str | None
     tags: list[Tag]
+    media_fault: str | None = None
 
 
 class Tagged(BaseModel):
     items: list[TaggedItem]
 
 
-@router.post("/tag", response_model=Tagged, openapi_extra=takes({"type": "array", "items": row_schema("items")}))
+@router.post("/tag", response_model=Tagged, openapi_extra=_ITEMS)
 def tag(
     service: Running,
     body: Json,
@@ -49,18 +55,40 @@ def tag(
     quick: bool = False,
 ) -> Response:
     """Tags for a list of items, which are not stored. An `item_id` is optional, and alone it names a stored item."""
+    tagging, rows, ids = _asked_about(service, body, quick)
+    found = tag_rows(tagging, rows, service.store, Asked(n, strategy, source, quick))
+    tags, failed = found.select(*Tag.model_fields).to_dicts(), faults(rows)
+    bounds = pairwise(found["row"].to_numpy().searchsorted(np.arange(rows.height + 1)))
+    extras = ({"media_fault": failed[item_id]} if item_id in failed else {} for item_id in rows["item_id"])
+    answers = zip(ids, bounds, extras, strict=True)
+    return reply({"items": [{"item_id": id_, "tags": tags[a:b], **extra} for id_, (a, b), extra in answers]})
+
+
+@router.post("/analyze", openapi_extra=_ITEMS)
+def analyze(service: Running, body: Json, category: Annotated[list[str] | None, Query()] = None) -> Response:
+    """Each item's language, tokens, category, and what was read from its media. The items are given as for tags."""
+    tagging, rows, ids = _asked_about(service, body)
+    found = analysis(tagging, rows, service.store, category or ())
+    return reply({"items": found.with_columns(item_id=pl.Series(ids, dtype=pl.String)).to_dicts()})
+
+
+def _asked_about(service: Service, body: Any, quick: bool = False) -> tuple[Tagging, pl.DataFrame, list[str | None]]:
+    """The items with their media read, and the ids that they were posted with."""
     if not isinstance(body, list):
         raise InputError('The body must be a JSON list of items, as in [{"title": "..."}].')
     if len(body) > MOST_ITEMS:
         raise TooManyError(f"{len(body):,} items are more than the limit of {MOST_ITEMS:,} in one request for tags.")
-    given = named(body)
+    given, tagging = named(body), service.follower.view.tagging
     rows = service.read("items", given).rows
-    found = tag_rows(service.follower.view.tagging, rows, service.store, Asked(n, strategy, source, quick))
-    tags = found.select(*Tag.model_fields).to_dicts()
-    bounds = pairwise(found["row"].to_numpy().searchsorted(np.arange(rows.height + 1)))
+    if (
+        tagging.sight
+        and not quick
+        and (count := rows.filter(pl.any_horizontal(pl.col(KINDS).is_not_null())).height) > MOST_WITH_MEDIA
+    ):
+        raise TooManyError(f"{count:,} items with media are more than the limit of {MOST_WITH_MEDIA} in one request.")
     made_up = {row["item_id"] for row, posted in zip(given, body, strict=True) if row is not posted}
-    ids = (None if item_id in made_up else item_id for item_id in rows["item_id"])
-    return reply({"items": [{"item_id": id_, "tags": tags[a:b]} for id_, (a, b) in zip(ids, bounds, strict=True)]})
+    ids = [None if item_id in made_up else item_id for item_id in rows["item_id"]]
+    return tagging, completed(tagging, rows, service.store, quick), ids
 
 
 @router.get("/tag/rules")

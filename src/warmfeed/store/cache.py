@@ -51,6 +51,11 @@ class VectorCache:
             db.executescript("PRAGMA incremental_vacuum")
         return dropped
 
+    def trim(self, count: int) -> None:
+        """Drop all but the `count` vectors that were added last, of whatever model."""
+        with self._connect() as db:
+            db.execute("DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM vectors) - ?", [count])
+
     def _key(self, content: bytes) -> bytes:
         return hashlib.blake2b(content, digest_size=16, key=self._salt).digest()
 

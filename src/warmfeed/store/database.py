@@ -12,7 +12,7 @@ from warmfeed.data import attributes
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, REQUIRED, SCHEMAS, Kind
 from warmfeed.data.table import Table
-from warmfeed.store import event_log, frames, history, reviews, tallies, upserts
+from warmfeed.store import event_log, frames, history, media, reviews, tallies, upserts
 from warmfeed.store.connections import Connections
 from warmfeed.store.listing import Listing
 from warmfeed.store.migrate import migrate
@@ -56,6 +56,7 @@ class Store:
         self._connections = Connections(url, wait_seconds)
         self.served = Served(self._connections)
         self.reviews = reviews.Reviews(self._connections)
+        self.media = media.Media(self._connections)
         self.listing = Listing(self._connections)
         try:
             with self._connections.open() as connection:
@@ -111,6 +112,7 @@ class Store:
         """Erase the items' content, leaving tombstones so that whoever follows `items(after)` hears of it."""
         erased = {name: None for name in SCHEMAS["items"] if name != "item_id"} | DEFAULTS["items"]
         with self._writing() as (connection, marks):
+            media.erase(connection, frames.possible_ids(ids))
             bury = sa.update(items).values({**erased, "hidden": True, "deleted": True, "revision": marks.items + 1})
             count = sum(
                 connection.execute(bury.where(items.c.item_id.in_(chunk), ~items.c.deleted)).rowcount
@@ -127,11 +129,14 @@ class Store:
             if unknown := reviews.unknown_items(connection, decisions["item_id"]):
                 raise NotFoundError(f"The item {unknown[0]!r:.200} was not found, so no decision was stored.")
             changes = reviews.decide(connection, decisions)
-            for chunk in frames.chunks(changes["item_id"].unique().to_list()):
-                connection.execute(sa.update(items).values(revision=marks.items + 1).where(items.c.item_id.in_(chunk)))
-            if changes.height:
-                connection.execute(_SET_MARKS, {"items": marks.items + 1})
+            _touch(connection, changes["item_id"].unique().to_list(), marks)
         return changes.height
+
+    def keep_media(self, seen: pl.DataFrame, item_ids: Sequence[str]) -> None:
+        """Keep rows of `media.SEEN`. The items that name their files count as changed."""
+        with self._writing() as (connection, marks):
+            media.keep(connection, seen)
+            _touch(connection, item_ids, marks)
 
     def delete_users(self, ids: Sequence[str]) -> int:
         """Erase the users' profiles, events and served pages, and say how many of them had any."""
@@ -243,3 +248,10 @@ class Store:
     def _writing(self) -> Iterator[tuple[sa.Connection, Marks]]:
         with self._connections.writing() as connection:
             yield connection, Marks(*connection.execute(_LOCK_MARKS).one())
+
+
+def _touch(connection: sa.Connection, item_ids: Sequence[str], marks: Marks) -> None:
+    for chunk in frames.chunks(item_ids):
+        connection.execute(sa.update(items).values(revision=marks.items + 1).where(items.c.item_id.in_(chunk)))
+    if item_ids:
+        connection.execute(_SET_MARKS, {"items": marks.items + 1})

@@ -5,7 +5,7 @@ Times are microseconds since 1970, lists and attributes are JSON text, and a vec
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 
 # In SQLite only a key declared INTEGER is the row id, which saves an index.
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -131,4 +131,21 @@ reviews = sa.Table(
     sa.Column("queued_at", sa.BigInteger),
     sa.Column("accepted", sa.Boolean),
     sa.Column("decided_at", sa.BigInteger),
+)
+
+# What was read from one file or URL, whichever items name it. The columns are those of `store.media.SEEN`.
+media = sa.Table(
+    "media",
+    metadata,
+    sa.Column("key", _ID, primary_key=True),
+    sa.Column("stamp", sa.Text),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("recipe", sa.Text, nullable=False),
+    sa.Column("pictures", sa.Integer, nullable=False),
+    sa.Column("fault", sa.Text),
+    sa.Column("retry_at", sa.BigInteger),
+    sa.Column("prints", sa.LargeBinary),
+    sa.Column("screen_text", sa.Text),
+    sa.Column("speech", sa.Text),
+    sa.Column("vectors", sa.LargeBinary),
 )

@@ -12,6 +12,7 @@ import polars as pl
 
 from warmfeed.numerics.rows import Array, Rows, positions
 from warmfeed.signals.keys import codes, identifier
+from warmfeed.signals.sight import PICTURED, has_picture, picture_of
 from warmfeed.signals.understand import item_languages
 from warmfeed.signals.units import JOINED, SPACE, Spans, Texts, pairs
 
@@ -32,6 +33,11 @@ def tagged_text() -> pl.Expr:
     return text.str.replace_all(r"(?:https?://|(?-u:\b)www\.)[!-~]+", "|").alias("text")
 
 
+def taggable(items: pl.DataFrame) -> pl.DataFrame:
+    """Those that have a text or a picture."""
+    return items.filter(tagged_text().str.contains(READABLE) | pl.Series(has_picture(items)))
+
+
 def column_codes(column: pl.Series) -> Array:
     """The code of each name, or 0 for none."""
     distinct = column.drop_nulls().unique()
@@ -49,23 +55,44 @@ class Batch:
     authors: Array  # uint64 [items], 0 for none
     categories: Array  # likewise
     vectors: Array | None  # float32 [items, dimensions] from the text encoder
+    pictures: Array | None = None  # as `Sight.of` gives them
+    captions: Array | None = None
     shared: dict[str, Any] = field(default_factory=dict, init=False)  # work that is needed twice
     found: dict[str, Any] = field(default_factory=dict, init=False)  # by the sources that have been asked
 
     @classmethod
     def of(cls, items: pl.DataFrame) -> Batch:
-        """From rows of the items table, with their `embedding` if they have one."""
+        """From rows of the items table, with their `embedding`, `pictures` and `captions` if they have them."""
         texts = Texts.of(items.select(tagged_text())["text"].to_list(), item_languages(items).to_list())
-        vectors = items["embedding"].to_numpy() if "embedding" in items.columns else None
-        return cls(texts, column_codes(items["author"]), column_codes(items["category"]), vectors)
+        arrays = (items[name].to_numpy() if name in items.columns else None for name in ("embedding", *PICTURED))
+        return cls(texts, column_codes(items["author"]), column_codes(items["category"]), *arrays)
 
     @property
     def size(self) -> int:
         return self.texts.size
 
     def take(self, rows: Array) -> Batch:
-        vectors = None if self.vectors is None else self.vectors[rows]
-        return Batch(self.texts.take(rows), self.authors[rows], self.categories[rows], vectors)
+        arrays = (None if array is None else array[rows] for array in (self.vectors, self.pictures, self.captions))
+        return Batch(self.texts.take(rows), self.authors[rows], self.categories[rows], *arrays)
+
+    def without_pictures(self, dimensions: int) -> Batch:
+        captions = np.zeros((self.size, dimensions), np.float16)
+        return replace(self, pictures=captions[:, None], captions=captions)
+
+    def without_text(self) -> Batch:
+        vectors, captions = (None if array is None else 0 * array for array in (self.vectors, self.captions))
+        return replace(self, texts=Texts.of([""] * self.size, [""] * self.size), vectors=vectors, captions=captions)
+
+    @cached_property
+    def seen(self) -> Array:
+        """Whether each item has a picture."""
+        return np.zeros(self.size, bool) if self.pictures is None else np.asarray(self.pictures[:, 0].any(axis=1))
+
+    @cached_property
+    def views(self) -> tuple[Array, Array]:
+        """Float32 [items, dimensions]: all of an item's pictures in one, and its caption."""
+        assert self.pictures is not None and self.captions is not None  # noqa: PT018
+        return picture_of(self.pictures), self.captions.astype(np.float32)
 
     @cached_property
     def terms(self) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from warmfeed.encoders.image import ImageEncoder
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.forest import Forest
 from warmfeed.numerics.packing import group_of, unpacked_text
@@ -23,13 +24,15 @@ UNTRAINED = ("keywords", "hashtags")
 
 
 def quick_ones(names: Sequence[str]) -> list[str]:
-    """The sources that need neither the text encoder nor a network."""
-    return [name for name in names if not (SOURCES[name].encoded or SOURCES[name].neural)]
+    """The sources that need neither an encoder nor a network."""
+    return [name for name in names if not (SOURCES[name].encoded or SOURCES[name].pictured or SOURCES[name].neural)]
 
 
 @dataclass(frozen=True)
 class TagModel:
-    """The manifest has `sources`, `effort`, the `text_model` and `text_revision` that it reads, and a `report`."""
+    """The manifest has `sources`, `effort` and a `report`. It names the encoders that were read: `text_model` with
+    `text_revision`, and `image_model` with `image_revision`, `image_dimensions`, `captions` and `fusion`.
+    """
 
     manifest: Mapping[str, Any] = field(default_factory=dict)
     arrays: Mapping[str, Array] = field(default_factory=dict)  # by "group/name"
@@ -52,12 +55,21 @@ class TagModel:
         return (model, self.manifest["text_revision"]) if model else None
 
     @property
+    def image_encoder(self) -> tuple[str, str] | None:
+        model = self.manifest.get("image_model")
+        return (model, self.manifest["image_revision"]) if model else None
+
+    @property
     def has_ranker(self) -> bool:
         return self.ranker(quick=True) is not None
 
     def can_read(self, encoder: TextEncoder | None) -> bool:
         """Whether it was trained on this encoder's vectors, or on none."""
         return self.encoder is None or (encoder is not None and encoder.revision == self.encoder[1])
+
+    def can_see(self, encoder: ImageEncoder | None) -> bool:
+        """Likewise for pictures."""
+        return self.image_encoder is None or (encoder is not None and encoder.revision == self.image_encoder[1])
 
     def group(self, name: str) -> Learned:
         return group_of(self.arrays, name)

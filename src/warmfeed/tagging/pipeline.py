@@ -13,14 +13,16 @@ from warmfeed.data.errors import InputError
 from warmfeed.data.progress import Progress
 from warmfeed.data.schemas import READ_SCHEMAS
 from warmfeed.data.settings import TagSettings
+from warmfeed.encoders.image import ImageEncoder
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.rows import Array, positions
 from warmfeed.numerics.threads import cores, in_parallel
 from warmfeed.signals.keys import codes
+from warmfeed.signals.sight import PICTURED, Sight
 from warmfeed.signals.understand import embedded, item_languages
 from warmfeed.tagging import edits
 from warmfeed.tagging.abstract import Topics, built_in
-from warmfeed.tagging.batch import READABLE, Batch, tagged_text
+from warmfeed.tagging.batch import Batch, taggable
 from warmfeed.tagging.candidates import Candidates, gather, located
 from warmfeed.tagging.holdout import chunks
 from warmfeed.tagging.model import UNTRAINED, TagModel, quick_ones
@@ -28,6 +30,8 @@ from warmfeed.tagging.ranker import by_known_authors
 from warmfeed.tagging.source import of_known
 from warmfeed.tagging.sources import SOURCES
 from warmfeed.tagging.sources.associations import Associations, Implied
+from warmfeed.tagging.sources.pictures import NAMED_TAGS
+from warmfeed.tagging.visible import Visible
 from warmfeed.tagging.vocabulary import Vocabulary
 
 Strategy = Literal["merged", "generate-then-fall-back"]
@@ -57,11 +61,13 @@ class Tagging:
     settings: TagSettings
     encoder: TextEncoder | None  # if the model was trained with one, that one
     threads: int | None = None
+    sight: Sight | None = None  # whose `pictures` items come with
 
     def tag(self, items: pl.DataFrame, decisions: pl.DataFrame, asked: Asked) -> pl.DataFrame:
         """`edits.SCORED` with `accepted` for its bar, by row of `items` and then from the best."""
         names, items = self._sources(asked), items.with_row_index("row")
-        readable = items.filter(tagged_text().str.contains(READABLE))
+        sees = not asked.quick and "pictures" in items.columns and self.model.can_see(self._eyes)
+        readable = taggable(items if sees else items.drop(*PICTURED, strict=False))
         blocks: list[pl.DataFrame] = []
         progress = Progress("Tagging items")
         for block in readable.iter_slices(BLOCK):
@@ -120,19 +126,26 @@ class Tagging:
         encoder = None if asked.quick else self.encoder
         topics = self._topics if asked.is_merged and encoder else None
         reads = self.model.encoder is not None and names != quick_ones(names)
+        visible = self.visible if asked.is_merged and "pictures" in items.columns else None
         if not (reads or topics):
             items = items.drop("embedding", strict=False)
         elif "embedding" not in items.columns:
             items = embedded(items, encoder, keep=False)
         batch = Batch.of(items)
-        work, groups = (
-            partial(self._ranked, batch if reads else replace(batch, vectors=None), names, asked),
-            chunks(batch),
-        )
+        read = batch if reads else replace(batch, vectors=None)
+        if reads and batch.vectors is None:  # no item has any text
+            read = replace(read, vectors=np.zeros((batch.size, len(self.model.arrays["meaning/centre"])), np.float32))
+        if batch.pictures is None and (dimensions := self.model.manifest.get("image_dimensions")):
+            read = read.without_pictures(dimensions)
+        work, groups = partial(self._ranked, read, names, asked), chunks(batch)
         found = pl.concat(map(work, groups) if len(groups) == 1 else in_parallel(work, groups, cores(self.threads)))
         if topics and encoder and batch.vectors is not None:
             legible = items["language"].is_in(encoder.unread_languages).not_().to_numpy()
-            found = pl.concat([found, self._abstract(topics, batch.vectors * legible[:, None], asked)])
+            chances = topics.chances(batch.vectors * legible[:, None])
+            chances[:, edits.is_learned(topics.tags, self.model)] = 0
+            found = pl.concat([found, _best(chances, list(self.vocabulary.abstract or built_in()), "abstract", asked)])
+        if visible:
+            found = pl.concat([found, _best(visible.chances(batch.views[0]), visible.names, "picture", asked)])
         if asked.is_merged:
             found = edits.with_listed(found, batch.texts, self.vocabulary, self.model)
         found = edits.merged(found, self.vocabulary)
@@ -178,13 +191,34 @@ class Tagging:
         seeds = self.vocabulary.abstract or ({} if self.model.has_ranker else built_in())
         return Topics(seeds, self.encoder.encode) if seeds and self.encoder else None
 
-    def _abstract(self, topics: Topics, vectors: Array, asked: Asked) -> pl.DataFrame:
-        chances = topics.chances(vectors)
-        chances[:, edits.is_learned(topics.tags, self.model)] = 0
-        best = np.argsort(-chances, axis=1, kind="stable")[:, : asked.n or USUAL]
-        rows, scores = np.arange(len(best)).repeat(best.shape[1]), np.take_along_axis(chances, best, 1).ravel()
-        names = np.array(list(self.vocabulary.abstract or built_in()), object)[best.ravel()].tolist()
-        return edits.scored(rows, codes(names), names, scores, "abstract").filter(pl.col("score") > 0)
+    @cached_property
+    def visible(self) -> Visible | None:
+        """The tags to look for in pictures by name: the user's that no source has learned to see, or else ours."""
+        if self._eyes is None or not self._eyes.reads_names:
+            return None
+        model, vocabulary = self.model, self.vocabulary
+        seeds: dict[str, list[str]] = {} if vocabulary.abstract or model.has_ranker else dict(built_in())
+        listed = [vocabulary.name_of(vocabulary.first_names[tag]) for tag in vocabulary.listed.tolist()]
+        theirs: dict[str, list[str]] = {name: [] for name in listed[:NAMED_TAGS]} | vocabulary.abstract
+        if model.image_encoder:
+            learned = edits.is_learned(codes(list(theirs)), model)
+            theirs = {name: near for (name, near), known in zip(theirs.items(), learned, strict=True) if not known}
+        elif model.is_trained:
+            counts = model.bound(["frequent"])["frequent"].learned["counts"][0]
+            theirs = {name: [] for name in model.known.names[np.argsort(-counts)[:NAMED_TAGS]]} | theirs
+        return Visible(seeds | theirs, self._eyes.names) if seeds or theirs else None
+
+    @property
+    def _eyes(self) -> ImageEncoder | None:
+        return self.sight.reader.encoder if self.sight else None
+
+
+def _best(chances: Array, names: list[str], source: str, asked: Asked) -> pl.DataFrame:
+    """From `chances` [items, names]."""
+    best = np.argsort(-chances, axis=1, kind="stable")[:, : asked.n or USUAL]
+    rows, scores = np.arange(len(best)).repeat(best.shape[1]), np.take_along_axis(chances, best, 1).ravel()
+    spelled = np.array(names, object)[best.ravel()].tolist()
+    return edits.scored(rows, codes(names)[best.ravel()], spelled, scores, source).filter(pl.col("score") > 0)
 
 
 def trusted(candidates: Candidates, examples: int) -> Array:

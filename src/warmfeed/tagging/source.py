@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from warmfeed.data.settings import Effort
+from warmfeed.data.settings import Effort, Fusion
 from warmfeed.numerics.rows import Array, Gate, Rows, positions, top_products, top_scores
 from warmfeed.signals.units import pairs
 from warmfeed.tagging.batch import Batch, Encode, Examples, distinct
@@ -59,6 +59,9 @@ class Training:
     encode: Encode | None = None
     checkpoints: Path | None = None  # a folder for this one run of training
     start: Mapping[str, Learned] = field(default_factory=dict)  # what networks learned from most of the same items
+    name: Encode | None = None  # the image model's text side
+    fusion: Fusion = "both"
+    earlier: Mapping[str, Learned] = field(default_factory=dict)  # by the sources before this one, from these items
 
 
 class Source(ABC):
@@ -72,6 +75,8 @@ class Source(ABC):
     trust: ClassVar[float] = 1.0  # the factor on its chances where there are too few items for a ranker
     encoded: ClassVar[bool] = False  # whether it reads the text encoder's vectors, which the quick tagger skips
     neural: ClassVar[bool] = False
+    pictured: ClassVar[bool] = False  # whether it reads the image encoder's vectors, which the quick tagger skips too
+    worded: ClassVar[bool] = False  # whether it needs that model's text side
 
     @classmethod
     def learn(cls, examples: Examples, training: Training) -> Learned:

@@ -15,22 +15,25 @@ import polars as pl
 
 from warmfeed.data.progress import Progress
 from warmfeed.data.settings import Effort, Settings
+from warmfeed.encoders.image import ImageEncoder
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.metrics.measures import tag_measures
 from warmfeed.numerics.packing import flattened, packed_text
 from warmfeed.numerics.rows import Array
-from warmfeed.signals.understand import embedded
-from warmfeed.tagging.batch import READABLE, Examples, tagged_text
+from warmfeed.signals.sight import PICTURED, Sight, has_picture
+from warmfeed.signals.understand import embedded, item_texts
+from warmfeed.tagging.batch import Examples, taggable, tagged_text
 from warmfeed.tagging.holdout import Holdout, hold_out, learn
 from warmfeed.tagging.model import UNTRAINED, TagModel, quick_ones, ranker_group
 from warmfeed.tagging.ranker import by_known_authors, fit_ranker
-from warmfeed.tagging.source import WEIGHTS, Learned, Training
+from warmfeed.tagging.source import WEIGHTS, Learned, Source, Training
 from warmfeed.tagging.sources import SOURCES
 from warmfeed.tagging.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 MOST_ITEMS, MOST_CHARACTERS = 200_000, 20_000_000  # the newest are taken
+MOST_PICTURED = 60_000
 LEAST_FOR_RANKER, LEAST_FOR_NETWORKS = 50, 500  # tagged items
 # The share of changed items from which a ranker and networks are trained again, and from which a build of less effort
 # replaces them.
@@ -44,29 +47,42 @@ _EFFORTS = get_args(Effort)
 class Lessons:
     """What people have said. The tagger's own output is never part of it."""
 
-    items: pl.DataFrame  # those with text and tags; `partial` where the tags are only what a reviewer accepted
+    items: pl.DataFrame  # those with content and tags; `partial` where the tags are only what a reviewer accepted
     doubts: pl.DataFrame  # tags, shares
+    seen_by: ImageEncoder | None = None  # if enough of the items have pictures
 
     @classmethod
-    def of(cls, items: pl.DataFrame, decisions: pl.DataFrame, vocabulary: Vocabulary) -> Lessons:
+    def of(
+        cls, items: pl.DataFrame, decisions: pl.DataFrame, vocabulary: Vocabulary, sight: Sight | None = None
+    ) -> Lessons:
         decisions = vocabulary.resolved(decisions).unique(["item_id", "code"], keep="last", maintain_order=True)
-        items = items.filter(tagged_text().str.contains(READABLE))
         given = vocabulary.resolved(
             items.select("item_id", tag="tags").explode("tag", empty_as_null=False).drop_nulls()
         )
         labels = pl.concat([given, decisions.filter("accepted").select(given.columns)])
         labels = labels.group_by("item_id").agg(tags=vocabulary.named(vocabulary.first_names))
-        items = items.select("item_id", "title", "description", "language", "author", "category")
-        items = items.join(labels, on="item_id", maintain_order="left").tail(MOST_ITEMS)
+        items = items.drop("tags").join(labels, on="item_id", maintain_order="left").tail(MOST_ITEMS)
+        if sight:
+            newest = pl.int_range(pl.len(), 0, -1) <= MOST_PICTURED
+            items = sight.of(items.with_columns(pl.when(newest).then(pl.col("cover", "video"))))
+        items = taggable(items)
         items = items.filter(tagged_text().str.len_chars().cast(pl.Int64).cum_sum(reverse=True) <= MOST_CHARACTERS)
-        partial = ~pl.col("item_id").is_in(given["item_id"].implode())
-        return cls(
-            items.with_columns(partial=partial), _doubts(decisions.join(given, on=["item_id", "code"], how="anti"))
+        seen = bool(has_picture(items).sum() >= min(LEAST_FOR_RANKER, max(items.height / 2, 1)))
+        items = items.select(
+            "item_id", "title", "description", "language", "author", "category", "tags", *PICTURED * seen
         )
+        items = items if seen else taggable(items)
+        partial = ~pl.col("item_id").is_in(given["item_id"].implode())
+        doubts = _doubts(decisions.join(given, on=["item_id", "code"], how="anti"))
+        return cls(items.with_columns(partial=partial), doubts, sight.reader.encoder if sight and seen else None)
 
     def prints(self) -> Array:
         """A hash of all that is learned from each item."""
-        rows = self.items.drop("item_id").write_ndjson().encode().splitlines()
+        sums = (
+            pl.Series(name, self.items[name].to_numpy().view(np.uint16).reshape(self.items.height, -1).sum(axis=1))
+            for name in (PICTURED if self.seen_by else ())
+        )
+        rows = self.items.drop("item_id").with_columns(sums).write_ndjson().encode().splitlines()
         return np.frombuffer(b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows), np.uint64)
 
     def examples(self, encoder: TextEncoder | None) -> Examples:
@@ -76,8 +92,20 @@ class Lessons:
         if self.items.is_empty():
             return list(UNTRAINED)
         neural = effort != "quick" and self.complete.sum() >= LEAST_FOR_NETWORKS
-        encoded = effort != "quick" and encoder is not None
-        return [name for name, kind in SOURCES.items() if (neural or not kind.neural) and (encoded or not kind.encoded)]
+        encoded = effort != "quick" and encoder is not None and item_texts(self.items).count() > 0
+        seen, worded = has_picture(self.items).sum(), bool(self.seen_by and self.seen_by.reads_names)
+
+        def possible(kind: type[Source]) -> bool:
+            has_pictures = seen >= (LEAST_FOR_NETWORKS / 2 if kind.neural else 1)
+            needs = (
+                (kind.neural, neural),
+                (kind.encoded, encoded),
+                (kind.pictured, has_pictures),
+                (kind.worded, worded),
+            )
+            return all(met for needed, met in needs if needed)
+
+        return [name for name, kind in SOURCES.items() if possible(kind)]
 
     @property
     def complete(self) -> Array:
@@ -99,7 +127,9 @@ def train(
     names, prints = lessons.sources(training.effort, encoder), lessons.prints()
     if lessons.items.is_empty():
         return TagModel({"sources": names}, doubts)
-    fits = before.is_trained and before.can_read(encoder) and _still_fits(before, prints, names, training.effort)
+    same = before.can_read(encoder) and before.can_see(lessons.seen_by)
+    same &= before.manifest.get("fusion", training.fusion) == training.fusion
+    fits = before.is_trained and same and _still_fits(before, prints, names, training.effort)
     if fits and np.array_equal(prints, before.arrays["prints/latest"]):
         return TagModel(before.manifest, {**before.arrays, **doubts})
 
@@ -113,6 +143,11 @@ def train(
     else:
         manifest = {"sources": names, "effort": training.effort}
         manifest |= {"text_model": settings.text_model, "text_revision": encoder.revision} if encoder else {}
+        if lessons.seen_by:
+            captions = examples.batch.views[1]
+            manifest |= {"image_model": settings.image_model, "image_revision": lessons.seen_by.revision}
+            manifest |= {"image_dimensions": captions.shape[1], "captions": bool(captions.any())}
+            manifest |= {"fusion": training.fusion}
         run = hashlib.sha256(prints.tobytes() + repr(manifest).encode()).hexdigest()[:16]
         training = replace(training, checkpoints=_run_folder(training, names, run))
         groups, figures = _train_anew(examples, lessons.complete, names, training, settings.tags.precision)
@@ -169,13 +204,13 @@ def _ranker(
     if (fitted := fit_ranker(candidates, hits, holdout.halves, threads)) is None:
         return None
     ranker, chances = fitted[0](), fitted[1]
-    measures = tag_measures(candidates.items, chances, hits, tags)
-    accepted = hits[chances >= ranker.bar(precision)[by_known_authors(candidates)]]
+    measures, intact = tag_measures(candidates.items, chances, hits, tags), holdout.intact
+    accepted = hits[(chances >= ranker.bar(precision)[by_known_authors(candidates)]) & intact[candidates.items]]
     figures = {
-        "items": len(tags),
-        **{name: float(measures[name].mean()) for name in ("f1@5", "p@1")},
+        "items": int(intact.sum()),
+        **{name: float(measures[name][intact].mean()) for name in ("f1@5", "p@1")},
         "accepted_precision": float(accepted.mean()) if len(accepted) else None,
-        "accepted_recall": float(accepted.sum() / tags.sum()),
+        "accepted_recall": float(accepted.sum() / tags[intact].sum()),
     }
     learned = {**ranker.forest._asdict(), "lines": ranker.lines, "bars": ranker.bars}
     return learned, {"ranker": "trees", "holdout": figures}

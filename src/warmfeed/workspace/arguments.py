@@ -52,3 +52,10 @@ def length(n: int, most: int = LONGEST_LIST) -> int:
 def check_choice(name: str, value: str, choices: Any) -> None:
     if value not in get_args(choices):
         raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}.")
+
+
+def minutes(value: float | None) -> float | None:
+    """None is no limit."""
+    if value is not None and not (isinstance(value, int | float) and value >= 0):
+        raise InputError(f"The minutes must be a number from 0 up, not {value!r:.60}.")
+    return value

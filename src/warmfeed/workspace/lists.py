@@ -88,6 +88,8 @@ class Lister:
             filters = replace(filters, tag=self.view.tagging.vocabulary.name_of(filters.tag))
         if any(asker.without for asker in askers):
             seen = seen.joined(self.rows([asker.without for asker in askers]))
+        if filters.exclude and self.pipeline.copies:  # what is barred takes its copies with it
+            seen = seen.joined(self.rows([filters.exclude] * seen.height))
         return eligible(self.pipeline.sources, self.available, filters, seen, [asker.user_id for asker in askers])
 
     def feed_table(self, askers: Sequence[Asker], filters: Filters, page: Page) -> pl.DataFrame:

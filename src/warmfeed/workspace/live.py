@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from warmfeed.build.inputs import catalog_rows, tagging_of, text_encoder, unknown_rows, with_nodes
+from warmfeed.build.inputs import catalog_rows, sight_of, tagging_of, text_encoder, unknown_rows, with_nodes
 from warmfeed.build.model import Model
 from warmfeed.build.tags import revised
 from warmfeed.data.errors import ModelError, WorkspaceError
@@ -95,7 +95,11 @@ class Live:
         rules = tuple(rule.model_copy(update={"tag": rule.tag and named(rule.tag)}) for rule in self.settings.rules)
         model = replace(model, pipeline=replace(model.pipeline, rule_settings=rules))
         model = model.over(revised(model.pipeline.sources.catalog, self.vocabulary))
-        tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder)
+        if before and _seen_by(before.model) == _seen_by(model):
+            sight = before.tagging.sight
+        else:
+            sight = sight_of(_seen_by(model), self.settings, self.folder, self.store)
+        tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder, sight)
         if encoder and model.tagger.encoder in (None, (model.text_model, model.text_revision)):
             tagging = replace(tagging, encoder=encoder)  # one copy of the model serves both
         return View(number, model, encoder, tagging, (model.pipeline.sources.activity, model.marks.events))
@@ -153,6 +157,10 @@ class Live:
             rows = understood(view.tagging, view.encoder)
         except ModelError as error:
             log.warning("New items are matched by their words and tags alone until the next build. %s", error)
-            rows = understood(view.tagging, None)
+            rows = understood(replace(view.tagging, sight=None), None)
         catalog = catalog.updated(pl.concat([rows, unknown_rows(unknown, triples, listed=True)], how="diagonal"))
         return catalog if marks.graph == model.marks.graph else catalog.updated(with_nodes(catalog.frame, triples))
+
+
+def _seen_by(model: Model) -> tuple[str, str] | None:
+    return model.image_encoder or model.tagger.image_encoder

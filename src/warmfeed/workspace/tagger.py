@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import polars as pl
 
@@ -17,18 +19,32 @@ from warmfeed.data.readers import ReadOptions, Source, read_table
 from warmfeed.data.settings import Settings
 from warmfeed.data.table import IGNORED
 from warmfeed.store.reviews import DECISIONS
-from warmfeed.tagging.batch import tag_ids
+from warmfeed.tagging.batch import tag_ids, taggable
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.pipeline import Asked, Strategy, Tagging
 from warmfeed.tagging.vocabulary import Vocabulary
-from warmfeed.workspace import arguments, importing
+from warmfeed.workspace import analysis, arguments, importing
 
 if TYPE_CHECKING:
     from warmfeed.store.database import Store
     from warmfeed.workspace.verbs import Workspace
 
+log = logging.getLogger(__name__)
+
 MOST_TAGS = 100
+BLOCK = 16_384  # items in hand at a time
+CONTENT = ("title", "description", "cover", "video")
+_EVENTS = Settings().events
 COLUMNS = ("item_id", "tag", "score", "source", "accepted", "tag_id")
+
+
+class Item(TypedDict, total=False):
+    """One item, in place of a table. Its media are paths or URLs."""
+
+    title: str | None
+    description: str | None
+    cover: str | Path | None
+    video: str | Path | None
 
 
 class Tagger:
@@ -38,7 +54,7 @@ class Tagger:
         workspace: A folder or a `Workspace`. One that was never built gives the untrained tagger, with its settings.
         vocabulary: A table of `tag`, `relation` and `target`, in place of the one that the settings name.
         abstract: Tags to find by meaning alone, in place of those in the settings.
-        quick: Skip the text encoder and the networks.
+        quick: Skip the encoders, the media and the networks.
     """
 
     def __init__(
@@ -49,7 +65,7 @@ class Tagger:
         abstract: Iterable[str] | None = None,
         quick: bool = False,
     ) -> None:
-        from warmfeed.build.inputs import tagging_of
+        from warmfeed.build.inputs import sight_of, tagging_of
         from warmfeed.workspace.verbs import Workspace
 
         opened = workspace if workspace is None or isinstance(workspace, Workspace) else Workspace(workspace)
@@ -61,41 +77,75 @@ class Tagger:
         number = opened.snapshots.current() if opened else None
         model = TagModel(*opened.snapshots.tagger(number)) if opened and number else TagModel()
         names = read_vocabulary(settings, folder, vocabulary, None if abstract is None else arguments.texts(abstract))
-        self._tagging = tagging_of(model, names, settings, folder)
         self._store, self._quick = opened.store if opened and opened.exists else None, quick
+        sight = None if quick else sight_of(model.image_encoder, settings, folder, self._store)
+        self._tagging = tagging_of(model, names, settings, folder, sight)
 
     def tag(
         self,
         items: Source | None = None,
         *,
-        title: str | None = None,
-        description: str | None = None,
         n: int | None = None,
         strategy: Strategy = "merged",
         source: str | None = None,
         columns: Mapping[str, str] | None = None,
+        **item: Unpack[Item],
     ) -> pl.DataFrame:
-        """A row for each tag of each of `items`, or of one `title`, the best first.
+        """A row for each tag of each of `items`, or of one `title`, `description`, `cover` and `video`, the best first.
 
         Without `n`, an item gets up to ten tags from the settings' `min_score` up. `source` asks one source alone.
         """
-        if (items is None) == (title is None and description is None):
-            raise InputError("Give either a table of items, or a title.")
         asked = checked(Asked(n, strategy, source, self._quick))
-        if items is None:
-            rows = read_table("items", named([{"title": title, "description": description}])).rows
-            return (
-                tag_rows(self._tagging, rows, None, asked).with_columns(item_id=pl.lit(None, pl.String)).select(COLUMNS)
-            )
-        table = importing.read("items", items, ReadOptions(columns or {}), Settings().events)
-        found = tag_rows(self._tagging, table.rows, self._store, asked).select(COLUMNS)
-        if found.is_empty() and table.rows.height and not {"title", "description"} & set(table.given):
-            raise InputError(f"{table.name} has no title or description column. Name yours with --column THEIRS=title.")
-        return found
+        return self._answer(
+            lambda rows: tag_rows(self._tagging, rows, self._store, asked), items, item, columns, COLUMNS
+        )
+
+    def analyze(
+        self,
+        items: Source | None = None,
+        *,
+        categories: Iterable[str] = (),
+        columns: Mapping[str, str] | None = None,
+        **item: Unpack[Item],
+    ) -> pl.DataFrame:
+        """A row for each item, with its language, tokens, category and what was read from its media.
+
+        One with no category gets that of `categories` (or of the stored items, or ours) that best fits its pictures.
+        """
+        names = arguments.texts(categories)
+        work = partial(analysis.analysis, self._tagging, store=self._store, categories=names)
+        return self._answer(work, items, item, columns, analysis.COLUMNS)
 
     def rules(self) -> pl.DataFrame:
         """The associations between tags that were mined, in the columns of a vocabulary, with their `confidence`."""
         return self._tagging.rules()
+
+    def _answer(
+        self,
+        work: Callable[[pl.DataFrame], pl.DataFrame],
+        items: Source | None,
+        item: Item,
+        columns: Mapping[str, str] | None,
+        kept: Sequence[str],
+    ) -> pl.DataFrame:
+        if unknown := item.keys() - CONTENT:
+            raise TypeError(f"There is no argument {unknown.pop()!r}.")
+        given = {name: os.fspath(value) if isinstance(value, Path) else value for name, value in item.items()}
+        if (items is None) == all(value is None for value in given.values()):
+            raise InputError("Give either a table of items, or a title, a cover or a video.")
+        table = importing.read("items", named([given]) if items is None else items, ReadOptions(columns or {}), _EVENTS)
+        answers = []
+        for block in table.rows.iter_slices(BLOCK) if table.rows.height else [table.rows]:
+            rows = completed(self._tagging, block, self._store)
+            for item_id, fault in faults(rows).items():
+                if items is None and taggable(rows).is_empty():
+                    raise InputError(f"Nothing could be read. The {fault}.")
+                log.warning("%s %s.", "The" if items is None else f"Item {item_id!r:.100},", fault)
+            answers.append(work(rows).select(kept))
+        found = pl.concat(answers)
+        if found.is_empty() and table.rows.height and not set(CONTENT) & set(table.given):
+            raise InputError(f"{table.name} has no title or description column. Name yours with --column THEIRS=title.")
+        return found.with_columns(item_id=pl.lit(None, pl.String)) if items is None else found
 
 
 def checked(asked: Asked) -> Asked:
@@ -112,14 +162,26 @@ def named(rows: list[Any]) -> list[Any]:
     return [row | {"item_id": uuid.uuid4().hex} if lacks_one(row) else row for row in rows]
 
 
-def tag_rows(tagging: Tagging, rows: pl.DataFrame, store: Store | None, asked: Asked) -> pl.DataFrame:
-    """`COLUMNS`, and the `row`. A row with no text stands for the stored item of its id."""
-    decisions = store.reviews.decisions(rows["item_id"].to_list()) if store else DECISIONS.to_frame()
-    bare = pl.col("title").is_null() & pl.col("description").is_null()
+def completed(tagging: Tagging, rows: pl.DataFrame, store: Store | None, quick: bool = False) -> pl.DataFrame:
+    """With their media read. A row with no content stands for the stored item of its id."""
+    bare = pl.all_horizontal(pl.col(CONTENT).is_null())
     if store and (stored := store.items_by_id(rows.filter(bare)["item_id"].to_list())).height:
         rows = rows.with_row_index("at")
         filled = rows.filter(bare).select("at", "item_id").join(stored, on="item_id")
         rows = rows.update(filled, on="at").drop("at")
+    if quick or not tagging.sight:
+        return rows
+    return tagging.sight.of(rows, read=True, captions=tagging.model.manifest.get("captions", False))
+
+
+def faults(rows: pl.DataFrame) -> dict[str, str]:
+    """Why the media of `completed` items was not read, by id."""
+    return dict(rows["item_id", "media_fault"].drop_nulls().iter_rows()) if "media_fault" in rows.columns else {}
+
+
+def tag_rows(tagging: Tagging, rows: pl.DataFrame, store: Store | None, asked: Asked) -> pl.DataFrame:
+    """`COLUMNS` and the `row`, for `completed` items."""
+    decisions = store.reviews.decisions(rows["item_id"].to_list()) if store else DECISIONS.to_frame()
     found = tagging.tag(rows, decisions, asked)
     ids = tag_ids(found["code"])
     return found.with_columns(item_id=rows["item_id"].gather(found["row"]), tag_id=ids).select("row", *COLUMNS)

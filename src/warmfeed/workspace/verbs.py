@@ -24,7 +24,6 @@ from warmfeed.workspace.arguments import Id
 
 if TYPE_CHECKING:
     from warmfeed.build.steps import Builder
-    from warmfeed.tagging.pipeline import Strategy
     from warmfeed.tagging.vocabulary import Vocabulary
     from warmfeed.workspace.lists import Lister
     from warmfeed.workspace.live import Live
@@ -91,13 +90,15 @@ class Workspace:
         date_order: DateOrder | None = None,
         skip_bad_rows: bool = False,
         unless_worse: bool = False,
+        media_minutes: float | None = None,
     ) -> dict[str, Any]:
         """Import any tables that are given, train on the store, publish a snapshot, and give its report.
 
         `only` trains the feed or the tagger alone, and keeps the other as it is served.
         With `unless_worse`, a model that is clearly worse on its holdout than the one being served is refused.
+        Covers and videos that wait are read for up to `media_minutes`, after a first build has published from text.
         """
-        from warmfeed.build.publishing import build_lock, check_not_worse
+        from warmfeed.build.run import run_build
 
         arguments.check_choice("effort", effort, Effort)
         arguments.check_choice("only", only or "feed", Part)
@@ -106,16 +107,21 @@ class Workspace:
         if not importing_too and not self.exists:
             raise WorkspaceError(f"There is nothing to build from in {self.path}. Give --items, --events or both.")
         self._folder()
-        with build_lock(self.snapshots):
+
+        def prepare() -> Builder:
             if importing_too:
                 self.import_(*tables, columns=columns, date_order=date_order, skip_bad_rows=skip_bad_rows)
-            builder = self._builder()
-            model = builder.build(effort, only)
-            if unless_worse:
-                check_not_worse(model, self.snapshots)
-            number = self.snapshots.publish(model.packed(), self.settings.build.keep_snapshots)
-            builder.finish(model)
-        return {"snapshot": number, **model.report}
+            return self.builder()
+
+        return run_build(self.snapshots, prepare, effort, only, unless_worse, arguments.minutes(media_minutes))
+
+    def media(self, *, minutes: float | None = None, retry: bool = False) -> pl.DataFrame:
+        """Read the covers and videos that wait, and with `retry` those that failed, and list all with their states."""
+        if (queue := (builder := self.builder()).media) is None:
+            raise InputError('No media is read, since warmfeed.toml has image_model = "".')
+        if arguments.minutes(minutes) != 0:
+            builder.read_media(minutes, retry)
+        return queue.files()
 
     def recommend(
         self,
@@ -216,23 +222,13 @@ class Workspace:
             importing.read("pairs", pairs, ReadOptions(columns or {}), self.settings.events).rows
         )
 
-    def tag(
-        self,
-        items: Source | None = None,
-        *,
-        title: str | None = None,
-        description: str | None = None,
-        n: int | None = None,
-        strategy: Strategy = "merged",
-        source: str | None = None,
-        quick: bool = False,
-        columns: Mapping[str, str] | None = None,
-    ) -> pl.DataFrame:
+    def tag(self, items: Source | None = None, *, quick: bool = False, **options: Any) -> pl.DataFrame:
         """As `Tagger.tag`, by the served snapshot. Nothing is stored."""
-        tagger = self._tagger(quick)
-        return tagger.tag(
-            items, title=title, description=description, n=n, strategy=strategy, source=source, columns=columns
-        )
+        return self._tagger(quick).tag(items, **options)
+
+    def analyze(self, items: Source | None = None, **options: Any) -> pl.DataFrame:
+        """As `Tagger.analyze`."""
+        return self._tagger(False).analyze(items, **options)
 
     def tag_rules(self) -> pl.DataFrame:
         """As `Tagger.rules`."""
@@ -261,7 +257,7 @@ class Workspace:
         """Measure feeds on the newest events and tags on held-out items, as the data allows. Nothing is published."""
         arguments.check_choice("effort", effort, Effort)
         arguments.check_choice("only", only or "feed", Part)
-        return self._builder().evaluate(effort, only)
+        return self.builder().evaluate(effort, only)
 
     def experiment(self, name: str | None = None) -> pl.DataFrame:
         """Click rates by arm, with intervals, of an experiment that the server ran; by default the current one."""
@@ -352,7 +348,7 @@ class Workspace:
             raise WorkspaceError(f"The workspace {self.path} cannot be made: {error.strerror}.") from None
         return self.path
 
-    def _builder(self) -> Builder:
+    def builder(self) -> Builder:
         from warmfeed.build.steps import Builder
 
         return Builder(self.store, self.snapshots, self.settings, self.path, self.vocabulary)

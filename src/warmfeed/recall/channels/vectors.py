@@ -8,7 +8,7 @@ import numpy as np
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.numerics.scan import Scan
 from warmfeed.numerics.spaces import co_liked_axes, principal_axes, unit
-from warmfeed.recall import likeness
+from warmfeed.recall import content, likeness
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog
@@ -50,21 +50,30 @@ class Space:
 
 
 class Projected(Space):
-    """Content vectors, centred and projected, so a new item joins at once. Learned: `centre` and `axes`."""
-
-    space: ClassVar[str] = "embedding"
+    """Content vectors, centred and projected, so a new item joins at once. Learned: `centre`, `axes`, and how
+    text and pictures are joined.
+    """
 
     @classmethod
     def learn(cls, corpus: Corpus) -> Learned:
-        vectors = corpus.catalog.space(cls.space)
-        return {} if vectors is None else cls._axes(vectors, corpus)
+        joining = cls._joining(corpus.catalog)
+        vectors = cls._vectors(corpus.catalog, joining)
+        return axes | joining if vectors is not None and (axes := cls._axes(vectors, corpus)) else {}
+
+    @classmethod
+    def _joining(cls, catalog: Catalog) -> Learned:
+        return content.learn(catalog)
+
+    @classmethod
+    def _vectors(cls, catalog: Catalog, learned: Learned) -> Array | None:
+        return content.vectors(catalog, learned)
 
     @classmethod
     def _axes(cls, vectors: Array, corpus: Corpus) -> Learned:
         return principal_axes(vectors, 128)
 
     def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
-        vectors = catalog.space(self.space)
+        vectors = self._vectors(catalog, learned)
         if vectors is None or not learned:
             super().__init__(np.zeros((catalog.size, 0), np.float32), catalog)
         else:
@@ -77,7 +86,7 @@ class Projected(Space):
 
 
 class Embedding(Projected):
-    """The text encoder's view of titles."""
+    """The encoders' view of texts and pictures."""
 
     name: ClassVar[str] = "embedding"
 
@@ -86,11 +95,18 @@ class OwnVectors(Projected):
     """The `vector` column of the items."""
 
     name: ClassVar[str] = "vectors"
-    space: ClassVar[str] = "vector"
+
+    @classmethod
+    def _joining(cls, catalog: Catalog) -> Learned:
+        return {}
+
+    @classmethod
+    def _vectors(cls, catalog: Catalog, learned: Learned) -> Array | None:
+        return catalog.space("vector")
 
 
 class Taste(Projected):
-    """The text encoder's view, turned so that what is watched together lies together."""
+    """The encoders' view, turned so that what is watched together lies together."""
 
     name: ClassVar[str] = "taste"
     weight: ClassVar[float] = 0.5

@@ -60,13 +60,19 @@ class Transformer(nn.Module):
         self.spelling, self.whole = nn.Linear(WIDTH, sizes.written), nn.Linear(WIDTH, sizes.tags)
 
     def encode(
-        self, units: Tensor, marks: Tensor, vectors: Tensor, categories: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """From `units` [batch, units] and their `marks` [batch, units, kinds].
+        self, units: Tensor, marks: Tensor, vectors: Tensor, categories: Tensor, pictures: Tensor
+    ) -> tuple[Tensor, ...]:
+        """From `units` [batch, units] and their `marks` [batch, units, kinds]. Only `fusion` reads the `pictures`.
 
-        Gives the memory [batch, 1 + units, WIDTH], whose first place is the item's, the decoder's first input, and the
-        extractor's logits [batch, first unit, length].
+        Gives the memory [batch, 1 + units, WIDTH], whose first place is the item's, the keys and values that the
+        decoder attends to, its first input, and the extractor's logits [batch, first unit, length].
         """
+        text, channel, after, first = self.embedded(units, marks, vectors, categories)
+        memory = self.attended(self.dropout(text), with_item(units)) + after
+        return memory, self._crossed(memory), first + memory[:, :1], self._spans(memory, channel)
+
+    def embedded(self, units: Tensor, marks: Tensor, vectors: Tensor, categories: Tensor) -> tuple[Tensor, ...]:
+        """The encoder's input, the category, and what joins the encoder's output and the decoder's first input."""
         known = torch.where(dropped(units, UNIT_DROPOUT, self.training) > 0, units, units.clamp(max=1))
         places = torch.arange(units.shape[1], device=units.device)
         text = (self.units(known) + self.marks(marks).sum(2)) * (units > 0).unsqueeze(2)
@@ -74,11 +80,13 @@ class Transformer(nn.Module):
         text = text + self.beside(around).relu() + self.places(places)
         channel = self.categories(dropped(categories, CATEGORY_DROPOUT, self.training)).unsqueeze(1)
         before, after, first = self.sentence(vectors)
-        states, mask = self.dropout(torch.cat([before + channel, text], 1)), _memory_mask(units)
+        return torch.cat([before + channel, text], 1), channel, after, first + channel
+
+    def attended(self, states: Tensor, present: Tensor) -> Tensor:
+        mask = mask_of(present.unsqueeze(1))
         for layer in self.encoder:
             states = layer(states, mask)
-        memory = self.encoded(states) + after
-        return memory, first + channel + memory[:, :1], self._spans(memory, channel)
+        return self.encoded(states)
 
     def _spans(self, memory: Tensor, channel: Tensor) -> Tensor:
         """A span's vector, from its two ends in their context, against the text's own and the category's."""
@@ -95,11 +103,14 @@ class Transformer(nn.Module):
         self, states: Tensor, past: Tensor | None, allowed: Tensor, crossed: Tensor, units: Tensor
     ) -> tuple[Tensor, Tensor]:
         """`past` and `crossed` hold keys and values [batch, layers, positions, 2 * WIDTH]."""
-        caches, mask, memory_mask = [], mask_of(allowed), _memory_mask(units)
+        caches, mask, (crossed, memory_mask) = [], mask_of(allowed), self._masked(crossed, units)
         for at, layer in enumerate(self.decoder):
             states, cache = layer(states, None if past is None else past[:, at], mask, crossed[:, at], memory_mask)
             caches.append(cache)
         return self.decoded(states), torch.stack(caches, 1)
+
+    def _masked(self, crossed: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+        return crossed, mask_of(with_item(units).unsqueeze(1))
 
     def _crossed(self, memory: Tensor) -> Tensor:
         return torch.stack([layer.cross.memory(memory) for layer in self.decoder], 1)  # type: ignore[union-attr,operator]
@@ -120,11 +131,10 @@ class Transformer(nn.Module):
         return torch.cat([spelled, 0 * copied], 2).scatter_add(2, symbols.unsqueeze(1).expand_as(copied), copied)
 
     def read(
-        self, units: Tensor, marks: Tensor, vectors: Tensor, categories: Tensor, symbols: Tensor
+        self, units: Tensor, marks: Tensor, vectors: Tensor, categories: Tensor, pictures: Tensor, symbols: Tensor
     ) -> tuple[Tensor, ...]:
         """All up to the first step: spans, memory, crossed, cache, and the chances of whole tags and first symbols."""
-        memory, first, spans = self.encode(units, marks, vectors, categories)
-        crossed = self._crossed(memory)
+        memory, crossed, first, spans = self.encode(units, marks, vectors, categories, pictures)
         states, cache = self._decode(first, None, units[:, :1].unsqueeze(1) >= 0, crossed, units)
         logits = [self.whole(states), self.spelling(states), self._copy_logits(states, memory, units)]
         chances = torch.cat(logits, 2).softmax(2)
@@ -142,16 +152,16 @@ class Transformer(nn.Module):
         return cache, self._next_symbols(chances, symbols)
 
     def forward(
-        self, units: Tensor, marks: Tensor, vectors: Tensor, categories: Tensor, symbols: Tensor,
+        self, units: Tensor, marks: Tensor, vectors: Tensor, categories: Tensor, pictures: Tensor, symbols: Tensor,
         whole: Tensor, written: Tensor, steps: Tensor, spans: Tensor,
     ) -> Tensor:  # fmt: skip
         """The loss. `written` holds an item's spelled tags end to end, and `steps` counts from 1 in each."""
-        memory, first, span_logits = self.encode(units, marks, vectors, categories)
+        memory, crossed, first, span_logits = self.encode(units, marks, vectors, categories, pictures)
         states = self.dropout(torch.cat([first, self._having_written(written, steps, memory, symbols)], 1))
         sequence = pad((steps == 1).cumsum(1), (1, 0))
         earlier = torch.ones(sequence.shape[1], sequence.shape[1], dtype=torch.bool, device=steps.device).tril()
         allowed = earlier & ((sequence.unsqueeze(1) == sequence.unsqueeze(2)) | (sequence == 0).unsqueeze(1))
-        states, _ = self._decode(states, None, allowed, self._crossed(memory), units)
+        states, _ = self._decode(states, None, allowed, crossed, units)
         copies = self._copy_logits(states, memory, units).float()
 
         def likelihood(spelling: Tensor, copying: Tensor, wanted: Tensor, text: Tensor) -> Tensor:
@@ -180,5 +190,6 @@ class Transformer(nn.Module):
         return (0.4 * extracting - (gains * share).sum()) / len(units)
 
 
-def _memory_mask(units: Tensor) -> Tensor:
-    return mask_of(torch.cat([units[:, :1] >= 0, units > 0], 1).unsqueeze(1))
+def with_item(units: Tensor) -> Tensor:
+    """Which of the memory's places are filled."""
+    return torch.cat([units[:, :1] >= 0, units > 0], 1)

@@ -11,18 +11,21 @@ from warmfeed.numerics.packing import packed_text
 from warmfeed.numerics.rows import Array, Rows, positions, spans
 from warmfeed.signals.units import Spans, Texts, pairs
 from warmfeed.tagging.batch import Examples, distinct
+from warmfeed.tagging.networks.adapter import Adapter
+from warmfeed.tagging.networks.fusion import FusedTransformer
 from warmfeed.tagging.networks.schedule import pretrained, trained, word_names
 from warmfeed.tagging.networks.transformer import WIDTH, Sizes, Transformer
 from warmfeed.tagging.source import Learned, Training
-from warmfeed.tagging.sources.network import context_of
+from warmfeed.tagging.sources.pictures import Cover
 from warmfeed.tagging.sources.symbols import LONGEST_TAG, LONGEST_TEXT, SPECIAL, Read, numbers
-from warmfeed.tagging.sources.transformer import READ_OUTPUTS, STEP_OUTPUTS, Generator
+from warmfeed.tagging.sources.transformer import READ_OUTPUTS, STEP_OUTPUTS, Generator, reading_context
 
 UNITS, WRITTEN, TAGS = 14_000, 2_500, 6_000
 RARE_PER_ITEM = 2  # abstract tags, too rare to be given whole, that an item teaches to spell
 SYMBOLS_PER_ITEM = 20
 EPOCHS = {"standard": 5, "thorough": 8}
 RATE = 3e-3
+TEXT_DROPOUT = 0.15  # of the items that have a picture
 
 
 class Targets(NamedTuple):
@@ -51,21 +54,32 @@ def learn(examples: Examples, training: Training) -> Learned:
     learned = dict(start) if start else {"tags": tags, "categories": examples.categories, **_units(examples, spellings)}
     read = Read.of(examples.batch.texts, learned)
     whole_rows = examples.labels._replace(columns=whole).where(examples.abstract & (whole >= 0))
+    all_whole = examples.labels._replace(columns=whole).where(whole >= 0)
     targets = Targets(whole_rows, *_spelled(examples, read, rare.owners, spellings, learned))
 
     def reading(rows: Array) -> dict[str, Array]:
         text = read.inputs(rows)
         symbols = text.pop("symbols")
-        return text | context_of(examples.batch, rows, learned) | {"symbols": symbols}
+        return text | reading_context(examples.batch, rows, learned) | {"symbols": symbols}
 
     def batch(rows: Array) -> dict[str, Array]:
         inputs = reading(rows)
-        return inputs | targets.inputs(rows, inputs["units"].shape[1])
+        inputs |= targets.inputs(rows, inputs["units"].shape[1])
+        mute = examples.batch.seen[rows] & (np.random.default_rng(rows).random(len(rows)) < TEXT_DROPOUT)
+        if mute.any():  # without its text, all of an item's tags are abstract
+            for name in ("units", "marks", "symbols", "vectors", "written", "steps", "spans"):
+                inputs[name][mute] = 0
+            some = all_whole.take(rows)
+            all_tags, abstract = some.dense(some.columns.astype(np.int64), -1), inputs["whole"]
+            abstract = np.pad(abstract, ((0, 0), (0, all_tags.shape[1] - abstract.shape[1])), constant_values=-1)
+            inputs["whole"] = np.where(mute[:, None], all_tags, abstract)
+        return inputs
 
     sample = reading(np.argsort(-read.rows.sizes)[:3])
     counts = len(learned["units"]) + SPECIAL, int(learned["written"][0]), len(tags), len(learned["categories"])
     with seeded(training.threads):
-        module = Transformer(Sizes(*counts, sample["vectors"].shape[1]))
+        sizes, cover = Sizes(*counts, sample["vectors"].shape[1]), training.earlier.get(Cover.name)
+        module = FusedTransformer(sizes, Adapter.of(cover), training.fusion) if cover else Transformer(sizes)
         if not start:
             _start_from_the_encoder(module, examples, learned, training)
         learned |= trained(Generator.name, module, examples, batch, training, EPOCHS[training.effort], RATE)

@@ -7,6 +7,7 @@ from warmfeed.tagging.sources.linear import Linear
 from warmfeed.tagging.sources.meaning import Meaning
 from warmfeed.tagging.sources.neighbours import Neighbours, Similar
 from warmfeed.tagging.sources.network import Network
+from warmfeed.tagging.sources.pictures import Cover, Lookalikes, Looks, Scenes
 from warmfeed.tagging.sources.shares import Author, Frequent
 from warmfeed.tagging.sources.spans import Spans
 from warmfeed.tagging.sources.transformer import Extractor, Generator
@@ -27,6 +28,10 @@ SOURCES: dict[str, type[Source]] = {
         Linear,
         Similar,
         Meaning,
+        Looks,
+        Lookalikes,
+        Scenes,
+        Cover,
         Network,
         Generator,
         Extractor,

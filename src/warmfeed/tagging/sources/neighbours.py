@@ -56,19 +56,22 @@ class Similar(Source):
     trust: ClassVar[float] = 0.15
     encoded: ClassVar[bool] = True
 
+    @staticmethod
+    def read(batch: Batch) -> Array:
+        assert batch.vectors is not None
+        return batch.vectors
+
     @classmethod
     def learn(cls, examples: Examples, training: Training) -> Learned:
-        assert examples.batch.vectors is not None
-        space = principal_axes(examples.batch.vectors, DIMENSIONS)
-        return {**space, "vectors": _projected(examples.batch.vectors, space).astype(np.float16), **_voters(examples)}
+        space = principal_axes(vectors := cls.read(examples.batch), DIMENSIONS)
+        return {**space, "vectors": _projected(vectors, space).astype(np.float16), **_voters(examples)}
 
     def __init__(self, learned: Learned) -> None:
         super().__init__(learned)
         self.vectors = learned["vectors"].astype(np.float32)
 
     def find(self, batch: Batch) -> Found:
-        assert batch.vectors is not None
-        return _votes(self, best_scores(_projected(batch.vectors, self.learned) @ self.vectors.T, NEIGHBOURS), 5)
+        return _votes(self, best_scores(_projected(self.read(batch), self.learned) @ self.vectors.T, NEIGHBOURS), 5)
 
 
 def _projected(vectors: Array, space: Learned) -> Array:

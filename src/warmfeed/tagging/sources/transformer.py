@@ -24,6 +24,13 @@ BEAMS = 4
 LEAST_CHANCE = 0.004  # of a span, and of the start of a tag that is still worth writing out
 
 
+def reading_context(batch: Batch, rows: Array, learned: Learned) -> dict[str, Array]:
+    """With the cover and at least one frame, which are single zeros for a tagger that reads no pictures."""
+    given = np.zeros((len(rows), 1, 1)) if batch.pictures is None else batch.pictures[rows]
+    pictures = np.pad(given.astype(np.float32), ((0, 0), (0, int(given.shape[1] < 2)), (0, 0)))
+    return context_of(batch, rows, learned) | {"pictures": pictures}
+
+
 class _Reading(Source):
     neural: ClassVar[bool] = True
 
@@ -35,7 +42,7 @@ class _Reading(Source):
         """The inputs and outputs of the encoder and of the decoder's first step."""
         if "read" not in batch.shared:
             rows = np.arange(batch.size)
-            inputs = Read.of(batch.texts, self.learned).inputs(rows) | context_of(batch, rows, self.learned)
+            inputs = Read.of(batch.texts, self.learned).inputs(rows) | reading_context(batch, rows, self.learned)
             batch.shared["read"] = inputs | self._read(**inputs)
         return batch.shared["read"]
 

@@ -1,0 +1,162 @@
+"""Reading the stored items' covers and videos. The store is the queue, so a stopped pass loses seconds at most."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from filelock import FileLock, Timeout
+
+from warmfeed.data.settings import Settings
+from warmfeed.media.reader import MediaReader, is_url, stamp_of
+from warmfeed.numerics.threads import cores
+from warmfeed.store.database import Store
+from warmfeed.store.media import SEEN
+
+log = logging.getLogger(__name__)
+
+SAVE_SECONDS = 10.0
+FEW = 50  # files, whose order does not matter
+SPARE_PICTURES = 50_000  # that stay cached beside those of stored items
+# On one core, roughly, with the default models. The estimate is replaced by a measured one as soon as there is one.
+PICTURE_SECONDS, TITLE_SECONDS, OCR_SECONDS, SPEECH_SECONDS = 0.15, 0.05, 0.25, 3.0
+
+
+@dataclass(frozen=True)
+class MediaQueue:
+    store: Store
+    reader: MediaReader
+    settings: Settings
+    folder: Path  # for the lock, which all servers share
+
+    def listed(self, after: int = 0) -> pl.DataFrame:
+        """Each file that an item names, with its `state`: read, failed or waiting."""
+        named = self.store.media.named(after)
+        if named.height and not self.store.media.any_tagged():  # only a trained tagger has a use for titles
+            named = named.filter(pl.col("kind") != "title")
+        states = self.store.media.states(named["key"].unique().to_list() if after else None)
+        rows = named.join(states, on="key", how="left", maintain_order="left")
+        # A file that is gone keeps what was read from it.
+        stamps = pl.Series(map(stamp_of, rows["location"]), dtype=pl.String)
+        changed = stamps.is_not_null() & stamps.ne_missing(rows["stamp"])
+        model = self.reader.model if rows["model"].count() else ""
+        current = pl.col("model").eq_missing(model) & pl.col("recipe").eq_missing(self.reader.recipe) & ~changed
+        state = pl.when(~current).then(pl.lit("waiting")).when(pl.col("fault").is_null()).then(pl.lit("read"))
+        return rows.with_columns(state=state.otherwise(pl.lit("failed")))
+
+    def files(self) -> pl.DataFrame:
+        """The same for people to read. A fault that a reading with other settings met is no longer shown."""
+        rows = self.listed().filter(pl.col("kind") != "title")
+        known = pl.when(pl.col("state") != "waiting").then(pl.col("pictures", "fault"))
+        return rows.select("item_id", "kind", "state", known, "location")
+
+    def counts(self) -> dict[str, int]:
+        return dict(self.files()["state"].value_counts().sort("state").iter_rows())
+
+    def waiting(self, retry: bool = False, after: int = 0) -> pl.DataFrame:
+        """With `retry`, every file that failed is among them, and without it those whose fault may have passed."""
+        again = pl.col("state").eq("failed") if retry else pl.col("retry_at").le(datetime.now(UTC)).fill_null(False)
+        return self.listed(after).filter((pl.col("state") == "waiting") | again)
+
+    def fill(self, minutes: float | None, retry: bool = False) -> int:
+        """Read what waits, starting no file after `minutes`, and say how many were read."""
+        until = time.monotonic() + 60 * minutes if minutes is not None else float("inf")
+        with self._turn(until) as mine, closing(self.reader):
+            waiting = self.waiting(retry) if mine else None
+            if waiting is None or waiting.is_empty():
+                return 0
+            files = self._in_order(waiting)
+            log.info("%s", self.cost(waiting))
+            locations = takewhile(lambda _: time.monotonic() < until, files["location"])
+            rows: list[dict[str, Any]] = []
+            done, saved, started = 0, time.monotonic(), 0.0
+            try:
+                for done, row in enumerate(self.reader.read(locations, any(map(is_url, files["location"]))), 1):
+                    rows.append(row)
+                    started = started or time.monotonic()
+                    if time.monotonic() > saved + SAVE_SECONDS and 1 < done < files.height:
+                        self._save(rows, waiting)
+                        saved = time.monotonic()
+                        left = _duration((saved - started) / (done - 1) * (files.height - done))
+                        log.info("Reading media: %.0f%%, %s to go", 100 * done / files.height, left)
+            finally:
+                self._save(rows, waiting)
+            return done
+
+    def tidy(self) -> None:
+        """Forget the files that no item names any longer."""
+        states = self.store.media.states()
+        if states.height:
+            self.store.media.drop(states.join(self.store.media.named(), on="key", how="anti")["key"].to_list())
+            self.reader.encoder.trim(int(states["pictures"].sum()) + SPARE_PICTURES)
+
+    def cost(self, waiting: pl.DataFrame) -> str:
+        kinds, media = Counter(waiting.unique("key")["kind"]), self.settings.media
+        covers, videos, threads = kinds["cover"], kinds["video"], cores(self.settings.threads)
+        seconds = (covers + videos * media.frames) * (PICTURE_SECONDS + OCR_SECONDS * media.ocr)
+        seconds += kinds["title"] * TITLE_SECONDS + videos * SPEECH_SECONDS * bool(media.speech_model)
+        return (
+            f"Reading {covers:,} covers and {videos:,} videos, the newest and most watched first: "
+            f"roughly {_duration(seconds / threads)} on {threads} core{'s' * (threads > 1)}, beside any downloads"
+        )
+
+    def _in_order(self, waiting: pl.DataFrame) -> pl.DataFrame:
+        """The files, taken in turn from the newest items and from the most watched."""
+        waiting = waiting.reverse().sort("published_at", descending=True, nulls_last=True, maintain_order=True)
+        if waiting.height > FEW:
+            watched = self.store.media.watched(self.store.marks().events)
+            waiting = waiting.join(watched, on="item_id", how="left", maintain_order="left")
+            place = pl.min_horizontal(pl.int_range(1, pl.len() + 1), pl.col("events").rank("ordinal", descending=True))
+            waiting = waiting.sort(place, maintain_order=True)
+        return waiting.unique("key", keep="first", maintain_order=True)
+
+    def _save(self, rows: list[dict[str, Any]], waiting: pl.DataFrame) -> None:
+        seen = pl.DataFrame(rows, SEEN)
+        rows.clear()
+        theirs = waiting.join(seen.select("key", new_fault="fault"), on="key")
+        # A fault that was already tried again waits for `--retry`, or dead links would be asked for ever.
+        twice = pl.col("key").is_in(theirs.filter(state="failed")["key"].implode())
+        if seen.height:
+            seen = seen.with_columns(pl.when(~twice).then("retry_at").alias("retry_at"))
+            self.store.keep_media(self._remembering(seen), theirs["item_id"].unique().to_list())
+        failed = theirs.drop_nulls("new_fault")
+        for item_id, kind, fault in failed.select("item_id", "kind", "new_fault").head(3).rows():
+            log.warning("The %s of %.100r was not read: %s.", kind, item_id, fault)
+        if failed.height > 3:
+            log.warning("Nor were %s more. `warmfeed media` lists them all.", f"{failed.height - 3:,}")
+
+    def _remembering(self, seen: pl.DataFrame) -> pl.DataFrame:
+        """When new settings have a file read again and it is gone, what was read from it before stays."""
+        gone = seen.filter(pl.col("fault").is_not_null() & pl.col("stamp").is_null())
+        before = self.store.media.seen(gone["key"].to_list()).filter(model=self.reader.model)
+        return seen.update(before.drop("recipe", "fault", "retry_at"), on="key")
+
+    @contextmanager
+    def _turn(self, until: float) -> Iterator[bool]:
+        """One reader at a time, so that no file is read twice."""
+        lock = FileLock(self.folder / "media.lock")
+        for seconds in (0.0, max(until - time.monotonic(), 0)):
+            try:
+                lock.acquire(timeout=seconds if seconds < float("inf") else -1)
+                break
+            except Timeout:
+                log.info("Another process is reading media")
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5_400 else f"{seconds / 3_600:,.1f} h"

@@ -1,0 +1,56 @@
+"""The order of a build's work, in which media never holds up the first feed."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from warmfeed.build.publishing import build_lock, check_not_worse
+from warmfeed.build.steps import Builder
+from warmfeed.data.errors import ModelError
+from warmfeed.data.settings import Effort, Part
+from warmfeed.store.snapshots import Snapshots
+
+log = logging.getLogger(__name__)
+
+
+def run_build(
+    snapshots: Snapshots,
+    prepare: Callable[[], Builder],
+    effort: Effort,
+    only: Part | None,
+    unless_worse: bool,
+    media_minutes: float | None,
+) -> dict[str, Any]:
+    """`prepare` imports any files. It is called once no other build can be in the way."""
+    with build_lock(snapshots):
+        builder = prepare()
+        queue = builder.media
+        try:
+            waits = queue is not None and media_minutes != 0 and queue.waiting().height > 0
+        except ModelError as error:
+            log.warning("No media is used. %s", error)
+            waits, builder = False, replace(builder, settings=builder.settings.model_copy(update={"image_model": ""}))
+        if not (queue and waits):
+            return _published(builder, effort, only, unless_worse)
+        if only != "tags" and snapshots.current() is None:
+            number = _published(builder, "quick", only, unless_worse)["snapshot"]
+            log.info("Snapshot %s is published from text, and serves while the media is read", number)
+            unless_worse = False
+    try:  # without the lock, so that scheduled rebuilds go on meanwhile
+        queue.fill(media_minutes)
+    except ModelError as error:
+        log.warning("The media was not read. %s", error)
+    with build_lock(snapshots, wait=True):
+        return _published(builder, effort, only, unless_worse)
+
+
+def _published(builder: Builder, effort: Effort, only: Part | None, unless_worse: bool) -> dict[str, Any]:
+    model = builder.build(effort, only)
+    if unless_worse:
+        check_not_worse(model, builder.snapshots)
+    number = builder.snapshots.publish(model.packed(), builder.settings.build.keep_snapshots)
+    builder.finish(model)
+    return {"snapshot": number, **model.report}

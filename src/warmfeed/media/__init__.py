@@ -1,0 +1,1 @@
+"""Reading covers and videos: their pictures, the text on them, and speech."""

@@ -1,0 +1,31 @@
+"""An item's one content vector: its text and its pictures side by side, either of which it may lack."""
+
+import numpy as np
+
+from warmfeed.numerics.rows import Array
+from warmfeed.numerics.spaces import centre_of, centred, principal_axes, unit
+from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.channel import Learned
+
+PICTURE_DIMENSIONS = 128
+
+
+def learn(catalog: Catalog) -> Learned:
+    """Nothing is needed where there are no pictures."""
+    pictures, texts = catalog.space("picture"), catalog.space("embedding")
+    if pictures is None:
+        return {}
+    learned = {f"picture_{name}": array for name, array in principal_axes(pictures, PICTURE_DIMENSIONS).items()}
+    return learned | ({} if texts is None else {"text_centre": centre_of(texts)})
+
+
+def vectors(catalog: Catalog, learned: Learned) -> Array | None:
+    """Float32 [items, dimensions], of unit length or zero."""
+    pictures, texts = catalog.space("picture"), catalog.space("embedding")
+    if "picture_axes" not in learned or pictures is None:
+        return texts
+    seen, axes = pictures.any(axis=1, keepdims=True), learned["picture_axes"]
+    pictures = unit((pictures @ axes - learned["picture_centre"] @ axes) * seen)
+    if "text_centre" not in learned or texts is None:
+        return pictures
+    return unit(np.hstack([centred(texts, learned["text_centre"]), pictures]))

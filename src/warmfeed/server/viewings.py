@@ -1,0 +1,49 @@
+"""Has new items' covers and videos read, in a process of their own, so that a worker never loads the image model."""
+
+import logging
+import time
+from contextlib import suppress
+
+from filelock import FileLock, Timeout
+
+from warmfeed.build.media import MediaQueue
+from warmfeed.server.children import Child
+from warmfeed.workspace.verbs import Workspace
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+TURN_MINUTES = 2.0  # after which the order is drawn up again, so that new items pass a backlog
+SWEEP_SECONDS = 3_600.0  # between looks at all items, for changed files and faults that may have passed
+PAUSE_SECONDS = 300.0  # after a failure
+
+
+class Viewings:
+    """Of all the workers on one snapshot folder, one does this."""
+
+    def __init__(self, workspace: Workspace, queue: MediaQueue) -> None:
+        self._workspace, self._queue = workspace, queue
+        self._turn = FileLock(workspace.snapshots.folder / "viewings.lock", thread_local=False)
+        self._child = Child(workspace.settings.server.rebuild_threads)
+        self._done, self._sweep_at = 0, 0.0  # the revision up to which no item waits
+
+    def step(self) -> float:
+        if not self._turn.is_locked:
+            with suppress(Timeout):
+                self._turn.acquire(blocking=False)
+            return 0 if self._turn.is_locked else POLL_SECONDS
+        if time.monotonic() >= self._sweep_at:
+            self._done, self._sweep_at = 0, time.monotonic() + SWEEP_SECONDS
+        if (mark := self._workspace.store.marks().items) == self._done:
+            return POLL_SECONDS
+        if self._queue.waiting(after=self._done).is_empty():
+            self._done = mark
+        elif cause := self._child.run("media", "-w", str(self._workspace.path), "--minutes", str(TURN_MINUTES)):
+            if not self._child.closed:
+                log.error("Media cannot be read", extra={"fields": {"cause": cause}})
+            return PAUSE_SECONDS
+        return POLL_SECONDS
+
+    def close(self) -> None:
+        self._child.close()
+        self._turn.release()

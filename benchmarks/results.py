@@ -3,6 +3,11 @@
 import json
 import os
 import platform
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -27,3 +32,17 @@ def save(path: Path, task: str | None, name: str, result: dict[str, Any]) -> Non
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     draft.write_text(json.dumps(results, indent=1) + "\n")
     draft.replace(path)
+
+
+def measure(path: Path, task: str | None, name: str, work: Callable[[], dict[str, Any]]) -> bool:
+    """Run and save one measurement, and say whether it succeeded. A failure must not cost the hours after it."""
+    print(f"{task}: {name}" if task else name, file=sys.stderr)
+    try:
+        result = work()
+    except subprocess.CalledProcessError as error:
+        result = {"failed": f"exit status {error.returncode}"}
+    except Exception as error:
+        traceback.print_exc()
+        result = {"failed": str(error).strip().rpartition("\n")[2]}
+    save(path, task, name, result | {"at": datetime.now(UTC).isoformat(timespec="seconds")})
+    return "failed" not in result

@@ -1,11 +1,8 @@
 """Run Warmfeed beside its peers on a folder of tasks, one after the other, and print Markdown tables."""
 
 import argparse
-import subprocess
 import sys
-import traceback
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -92,17 +89,7 @@ def main() -> int:
     options = parse_arguments()
     failed = False
     for task, name, work in plan(options):
-        print(f"{task}: {name}" if task else name, file=sys.stderr)
-        # One failure should not cost the hours of measurements after it.
-        try:
-            result = work()
-        except subprocess.CalledProcessError as error:
-            result = {"failed": f"exit status {error.returncode}"}
-        except Exception as error:
-            traceback.print_exc()
-            result = {"failed": str(error).strip().rpartition("\n")[2]}
-        failed |= "failed" in result
-        results.save(options.output, task, name, result | {"at": datetime.now(UTC).isoformat(timespec="seconds")})
+        failed |= not results.measure(options.output, task, name, work)
     print(report(results.load(options.output)))
     return int(failed)
 

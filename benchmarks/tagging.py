@@ -3,12 +3,9 @@
 import argparse
 import json
 import shutil
-import subprocess
 import sys
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -203,17 +200,7 @@ def main() -> int:
         with TemporaryDirectory() as scratch:
             Path(scratch, "cache").mkdir()
             for name, work in plan(Benchmark(task, options, Path(scratch))).items():
-                print(f"{task_name}: {name}", file=sys.stderr)
-                try:
-                    result = work()
-                except subprocess.CalledProcessError as error:
-                    result = {"failed": f"exit status {error.returncode}"}
-                except Exception as error:
-                    traceback.print_exc()
-                    result = {"failed": str(error).strip().rpartition("\n")[2]}
-                failed |= "failed" in result
-                result["at"] = datetime.now(UTC).isoformat(timespec="seconds")
-                results.save(options.output, task_name, name, result)
+                failed |= not results.measure(options.output, task_name, name, work)
     print(report(results.load(options.output)))
     return int(failed)
 

@@ -1,6 +1,7 @@
 """A few covers and clips for the demo, drawn when it runs."""
 
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -40,7 +41,7 @@ def chart(time: float) -> Image.Image:
     for y in range(15, HEIGHT, 40):
         pen.line((0, y, WIDTH, y), "#2a2e39")
     prices = 215 - np.random.default_rng(3).normal(4, 14, 37).cumsum()
-    for day, (before, after) in enumerate(zip(prices, prices[1 : 24 + int(13 * time)], strict=False)):
+    for day, (before, after) in enumerate(pairwise(prices[: 24 + int(13 * time)])):
         x, (top, bottom), colour = 12 + 13 * day, sorted((before, after)), "#26a69a" if after < before else "#ef5350"
         pen.line((x, top - 10, x, bottom + 10), colour)
         pen.rectangle((x - 4, top, x + 4, bottom + 2), colour)

@@ -123,6 +123,7 @@ def test_a_changed_or_arriving_file_is_read_and_one_that_goes_is_remembered(work
     assert states(workspace.media()) == {"a": "read"}
     with seeing(workspace.path, tmp_path_factory, "[media]\nframes = 2") as changed:
         assert changed.media()["state", "pictures"].rows() == [("failed", 1)]
+        assert changed.tag([{"item_id": "a"}], n=1).height
 
 
 def test_what_was_read_goes_with_the_last_item_that_names_it(tmp_path, tmp_path_factory, database_url):
@@ -178,3 +179,23 @@ def test_a_stopped_pass_keeps_what_it_had_read(workspace, tmp_path, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         workspace.media()
     assert workspace.media(minutes=0)["state"].to_list().count("read") == 2
+
+
+def test_a_rebuild_goes_on_from_text_when_the_model_that_read_the_media_is_gone(workspace, tmp_path):
+    workspace.build([{"item_id": "a", "title": "guitar", "cover": cover(tmp_path, "music", 0)}], effort="quick")
+    with new_workspace(workspace.path, image_model=tmp_path / "no model") as changed:
+        assert changed.build(effort="quick", media_minutes=0)["snapshot"] == 3
+
+
+def test_an_item_that_names_a_file_while_it_is_being_read_gets_its_pictures(workspace, tmp_path, monkeypatch):
+    video, read = clip(tmp_path, "music", 0), MediaReader.read
+    workspace.build([{"item_id": "a", "video": video}], effort="quick", media_minutes=0)
+
+    def meanwhile(*arguments):
+        workspace.import_([{"item_id": "b", "video": video}])
+        assert workspace.trending().height == 2
+        return read(*arguments)
+
+    monkeypatch.setattr(MediaReader, "read", meanwhile)
+    workspace.media()
+    assert workspace.trending().height == 1

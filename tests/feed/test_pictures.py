@@ -83,7 +83,27 @@ def test_a_pinned_copy_is_the_one_that_stays(site, tmp_path):
 def test_a_placeholder_the_cover_of_a_series_and_a_blank_picture_make_no_copies(site, tmp_path):
     Image.new("RGB", (96, 64)).save(black := tmp_path / "black.png")
     placeholder, series = cover(tmp_path, "science", 77), cover(tmp_path, "cooking", 78)
-    items = [{"item_id": f"story-{n}", "title": f"story {n}", "cover": placeholder} for n in range(6)]
+    items = [{"item_id": f"story-{n}", "title": "Evening news", "cover": placeholder} for n in range(6)]
     items += [{"item_id": f"part-{n}", "title": f"part {n}", "author": "a", "cover": series} for n in range(2)]
     items += [{"item_id": f"dark-{n}", "cover": str(black)} for n in range(2)]
     assert {item["item_id"] for item in items} <= set(listed(site(*items).trending(n=100)))
+
+
+def test_a_stock_photo_makes_copies_of_articles_only_under_one_title(site, tmp_path):
+    titles, photo = ["rates rise", "bank fails", "Rates rise"], cover(tmp_path, "science", 79)
+    items = [{"item_id": str(n), "title": title, "domain": "news", "cover": photo} for n, title in enumerate(titles)]
+    assert site(*items).trending(domain="news").height == 2
+
+
+def test_a_hundred_copies_of_what_is_most_liked_leave_the_lists_full(site, tmp_path):
+    video = clip(tmp_path, "music", 1)
+    workspace = site(*({"item_id": f"copy-{n}", "video": video} for n in range(100)))
+    workspace.import_(events=[event for n in range(100) for event in did(f"viewer-{n}", f"copy-{n}", minute=60)])
+    for rows in workspace.trending(n=10), workspace.recommend("newcomer", n=10), workspace.similar("music-0", n=10):
+        assert (rows.height, rows["item_id"].str.contains("copy|clip").sum() <= 1) == (10, True)
+    assert workspace.similar("copy-0", n=4).height == 4
+
+
+def test_copies_can_be_kept(site, tmp_path):
+    workspace = site({"item_id": "copy", "video": clip(tmp_path, "music", 1)}, settings="[media]\ndrop_copies = false")
+    assert workspace.trending(n=50).height == 32

@@ -89,6 +89,8 @@ def test_a_posted_video_is_read_in_the_background_and_a_bad_one_is_listed(tmp_pa
         assert (analysed["item_id"], analysed["category"]) == (None, "only")
         assert api.http.post("/v1/tag", json=[{"video": good}] * 101).status_code == 413
 
+        with (workspace.path / "warmfeed.toml").open("a") as file:  # which a running server does not follow
+            file.write("\n[media]\nframes = 2")
         api.post("items", items)
         eventually(lambda: ids(api.get("/v1/similar", item_id="good"))[:1] == ["travel"])
         listed = api.get("/v1/media")

@@ -14,7 +14,7 @@ from tests.pictures import WIDTH, clip, cover, scene, seeing, tiny_siglip
 from tests.spoken import spoken
 from tests.tagging.tagged import FILLERS, tags_of
 from tests.worlds import TOPICS, WORDS, new_workspace, tiny_model
-from warmfeed import Tagger
+from warmfeed import InputError, Tagger
 from warmfeed.demo import drawings
 from warmfeed.encoders.image import ImageEncoder
 from warmfeed.nn.export import exported
@@ -94,7 +94,8 @@ def test_one_tagger_serves_any_mix_of_inputs(trained, tmp_path):
 
 def test_the_quick_tagger_reads_no_media_and_the_full_one_imports_no_training_library(trained, tmp_path):
     picture = cover(tmp_path, "science", 905)
-    assert trained.tag(cover=picture, quick=True).is_empty()
+    with pytest.raises(InputError, match="quick tagger"):
+        trained.tag(cover=picture, quick=True)
     code = (
         "import sys, warmfeed; warmfeed.Tagger(sys.argv[1]).tag(cover=sys.argv[2]); assert 'torch' not in sys.modules"
     )

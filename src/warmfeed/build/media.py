@@ -5,19 +5,18 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from filelock import FileLock, Timeout
 
 from warmfeed.data.settings import Settings
-from warmfeed.media.reader import MediaReader, is_url, stamp_of
+from warmfeed.media.reader import MediaReader, Seen, is_url, remembering, stamp_of
 from warmfeed.numerics.threads import cores
 from warmfeed.store.database import Store
 from warmfeed.store.media import SEEN
@@ -67,30 +66,30 @@ class MediaQueue:
         again = pl.col("state").eq("failed") if retry else pl.col("retry_at").le(datetime.now(UTC)).fill_null(False)
         return self.listed(after).filter((pl.col("state") == "waiting") | again)
 
-    def fill(self, minutes: float | None, retry: bool = False) -> int:
-        """Read what waits, starting no file after `minutes`, and say how many were read."""
+    def fill(self, minutes: float | None, retry: bool, after: int, prepare: Callable[[], object]) -> None:
+        """Read what waits, starting no file after `minutes`. If there is any, `prepare` is called first."""
         until = time.monotonic() + 60 * minutes if minutes is not None else float("inf")
         with self._turn(until) as mine, closing(self.reader):
-            waiting = self.waiting(retry) if mine else None
+            mark, waiting = self.store.marks().items, self.waiting(retry, after) if mine else None
             if waiting is None or waiting.is_empty():
-                return 0
-            files = self._in_order(waiting)
+                return
+            files, results = self._in_order(waiting), _Results(self.store, waiting, mark)
             log.info("%s", self.cost(waiting))
+            prepare()
             locations = takewhile(lambda _: time.monotonic() < until, files["location"])
-            rows: list[dict[str, Any]] = []
-            done, saved, started = 0, time.monotonic(), 0.0
+            saved, started = time.monotonic(), 0.0
             try:
                 for done, row in enumerate(self.reader.read(locations, any(map(is_url, files["location"]))), 1):
-                    rows.append(row)
+                    results.rows.append(row)
                     started = started or time.monotonic()
-                    if time.monotonic() > saved + SAVE_SECONDS and 1 < done < files.height:
-                        self._save(rows, waiting)
+                    if time.monotonic() > saved + SAVE_SECONDS and done < files.height:
+                        results.save()
                         saved = time.monotonic()
-                        left = _duration((saved - started) / (done - 1) * (files.height - done))
-                        log.info("Reading media: %.0f%%, %s to go", 100 * done / files.height, left)
+                        if done > 1:
+                            left = _duration((saved - started) / (done - 1) * (files.height - done))
+                            log.info("Reading media: %.0f%%, %s to go", 100 * done / files.height, left)
             finally:
-                self._save(rows, waiting)
-            return done
+                results.save()
 
     def tidy(self) -> None:
         """Forget the files that no item names any longer."""
@@ -119,27 +118,6 @@ class MediaQueue:
             waiting = waiting.sort(place, maintain_order=True)
         return waiting.unique("key", keep="first", maintain_order=True)
 
-    def _save(self, rows: list[dict[str, Any]], waiting: pl.DataFrame) -> None:
-        seen = pl.DataFrame(rows, SEEN)
-        rows.clear()
-        theirs = waiting.join(seen.select("key", new_fault="fault"), on="key")
-        # A fault that was already tried again waits for `--retry`, or dead links would be asked for ever.
-        twice = pl.col("key").is_in(theirs.filter(state="failed")["key"].implode())
-        if seen.height:
-            seen = seen.with_columns(pl.when(~twice).then("retry_at").alias("retry_at"))
-            self.store.keep_media(self._remembering(seen), theirs["item_id"].unique().to_list())
-        failed = theirs.drop_nulls("new_fault")
-        for item_id, kind, fault in failed.select("item_id", "kind", "new_fault").head(3).rows():
-            log.warning("The %s of %.100r was not read: %s.", kind, item_id, fault)
-        if failed.height > 3:
-            log.warning("Nor were %s more. `warmfeed media` lists them all.", f"{failed.height - 3:,}")
-
-    def _remembering(self, seen: pl.DataFrame) -> pl.DataFrame:
-        """When new settings have a file read again and it is gone, what was read from it before stays."""
-        gone = seen.filter(pl.col("fault").is_not_null() & pl.col("stamp").is_null())
-        before = self.store.media.seen(gone["key"].to_list()).filter(model=self.reader.model)
-        return seen.update(before.drop("recipe", "fault", "retry_at"), on="key")
-
     @contextmanager
     def _turn(self, until: float) -> Iterator[bool]:
         """One reader at a time, so that no file is read twice."""
@@ -154,6 +132,39 @@ class MediaQueue:
             yield lock.is_locked
         finally:
             lock.release()
+
+
+@dataclass
+class _Results:
+    """What a pass has read and not yet stored."""
+
+    store: Store
+    waiting: pl.DataFrame
+    mark: int  # the items' revision up to which `waiting` has all that name its files
+    rows: list[Seen] = field(default_factory=list)
+
+    def save(self) -> None:
+        rows, self.rows = self.rows, []
+        if not rows:
+            return
+        stored = self.store.media.seen([row["key"] for row in rows if row["fault"]])
+        before = {row["key"]: row for row in stored.iter_rows(named=True)}
+        seen = pl.DataFrame([remembering(row, before.get(row["key"])) for row in rows], SEEN)
+        theirs = self.waiting.drop("fault").join(seen.select("key", "fault"), on="key")
+        # A fault that was already tried again waits for `--retry`, or dead links would be asked for ever.
+        twice = pl.col("key").is_in(theirs.filter(state="failed")["key"].implode())
+        self.store.keep_media(seen.with_columns(retry_at=pl.when(~twice).then("retry_at")), theirs["item_id"].to_list())
+        # An item that arrived meanwhile may name one of these files, and have been taken up without it.
+        mark, late = self.store.marks().items, self.store.media.named(self.mark)
+        late = late.join(self.waiting, on="key", how="semi").join(self.waiting, on=["item_id", "key"], how="anti")
+        if late.height:
+            self.store.keep_media(seen.clear(), late["item_id"].to_list())
+            self.waiting = pl.concat([self.waiting, late], how="diagonal")
+        self.mark, failed = mark, theirs.drop_nulls("fault")
+        for item_id, kind, fault in failed.select("item_id", "kind", "fault").head(3).rows():
+            log.warning("The %s of %.100r was not read: %s.", kind, item_id, fault)
+        if failed.height > 3:
+            log.warning("Nor were %s more. `warmfeed media` lists them all.", f"{failed.height - 3:,}")
 
 
 def _duration(seconds: float) -> str:

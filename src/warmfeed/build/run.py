@@ -27,20 +27,19 @@ def run_build(
     """`prepare` imports any files. It is called once no other build can be in the way."""
     with build_lock(snapshots):
         builder = prepare()
-        queue = builder.media
         try:
-            waits = queue is not None and media_minutes != 0 and queue.waiting().height > 0
+            waits = builder.media is not None and builder.media.waiting().height > 0 and media_minutes != 0
         except ModelError as error:
             log.warning("No media is used. %s", error)
             waits, builder = False, replace(builder, settings=builder.settings.model_copy(update={"image_model": ""}))
-        if not (queue and waits):
+        if not waits:
             return _published(builder, effort, only, unless_worse)
         if only != "tags" and snapshots.current() is None:
             number = _published(builder, "quick", only, unless_worse)["snapshot"]
             log.info("Snapshot %s is published from text, and serves while the media is read", number)
             unless_worse = False
     try:  # without the lock, so that scheduled rebuilds go on meanwhile
-        queue.fill(media_minutes)
+        builder.read_media(media_minutes)
     except ModelError as error:
         log.warning("The media was not read. %s", error)
     with build_lock(snapshots, wait=True):

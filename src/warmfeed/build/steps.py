@@ -108,10 +108,10 @@ class Builder:
     def media(self) -> MediaQueue | None:
         return MediaQueue(self.store, self.sight.reader, self.settings, self.snapshots.folder) if self.sight else None
 
-    def read_media(self, minutes: float | None, retry: bool) -> None:
-        if self.media and self.media.fill(minutes, retry):
-            # The tags' names are encoded here, so that a server finds them in the cache.
-            _ = self._tagging(self._served_tagger()).visible
+    def read_media(self, minutes: float | None, retry: bool = False, after: int = 0) -> None:
+        if self.media:
+            # Tags' names are encoded first, so that a server finds them in the cache when the pictures reach it.
+            self.media.fill(minutes, retry, after, lambda: self._tagging(self._served_tagger()).visible)
 
     def build(self, effort: Effort, only: Part | None) -> Model:
         """What is left out by `only` is taken from the served snapshot."""

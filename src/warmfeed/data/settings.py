@@ -119,6 +119,7 @@ class MediaSettings(Section):
     frames: int = Field(4, ge=1, le=16)  # the most that are kept of a video
     ocr: bool = False
     speech_model: str = ""
+    drop_copies: bool = True
 
 
 class Settings(Section):

@@ -29,7 +29,7 @@ def write_backbone(config: dict[str, Any], weights: Path, path: Path) -> None:
 
     if not timm.is_model(config["architecture"]):
         raise UnusableModelError(f"this version of timm has no architecture {config['architecture']!r}")
-    network = timm.create_model(
+    network: Any = timm.create_model(
         config["architecture"], num_classes=config["num_classes"], **config.get("model_args", {})
     )
     network.load_state_dict(safetensors.torch.load_file(weights))

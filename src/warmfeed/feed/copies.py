@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 
 from warmfeed.numerics.rows import Array, Rows, kernel
-from warmfeed.recall.catalog import Catalog, folded
+from warmfeed.recall.catalog import DEFAULT_DOMAIN, Catalog, folded
 
 SKETCHES_APART = 38  # of 256 bits: a cosine of about 0.9
 PRINTS_APART, OWN_PRINTS_APART = 12, 4  # of 64 bits; the second is for one author's videos under two titles
-PLACEHOLDER = 5  # items, above which a still picture is no sign that they are one
+PLACEHOLDER = 5  # items, above which a still picture or a title is no sign that they are one
 _MIRRORED = np.uint64(0xAAAA_AAAA_AAAA_AAAA)  # the bits of a fingerprint that mirroring flips
 
 
@@ -26,7 +26,8 @@ class Copies(NamedTuple):
     prints: Array
     still: Array  # whether it has only one picture
     common: Array  # whether that is a placeholder
-    titles: Array  # a number for each, or -1
+    illustrated: Array  # whether it is no video, so that its picture may be a stock photo
+    titles: Array  # a number for each, or -1 for none that tells
     authors: Array
 
     @classmethod
@@ -36,13 +37,15 @@ class Copies(NamedTuple):
             return None
         rows = catalog.frame.select(pl.col("likeness").struct.unnest(), title=folded(pl.col("title")).rank("dense"))
         rows = rows.with_columns(pl.col("prints").fill_null([]), pl.col("still").fill_null(False))
+        telling = pl.when(pl.len().over("title") <= PLACEHOLDER).then("title")
         return cls(
             rows["sketch"].fill_null(pl.lit([0] * 4, rows.schema["sketch"])).to_numpy(writable=True),
             np.append(0, rows["prints"].list.len().cum_sum().cast(pl.Int64).to_numpy()),
             rows["prints"].explode(empty_as_null=False).to_numpy(writable=True),
             rows["still"].to_numpy(),
             rows.select(pl.len().over(pl.col("prints").list.first()) > PLACEHOLDER).to_series().to_numpy(),
-            rows["title"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True),
+            ~catalog.domains.matching(DEFAULT_DOMAIN),
+            rows.select(telling.cast(pl.Int64).fill_null(-1)).to_series().to_numpy(writable=True),
             catalog.authors.codes,
         )
 
@@ -70,12 +73,12 @@ def _agree(a: int, b: int, copies: Copies) -> bool:
     mine, theirs = prints[bounds[a] : bounds[a + 1]], prints[bounds[b] : bounds[b + 1]]
     if len(mine) > len(theirs):
         mine, theirs = theirs, mine
-    apart = PRINTS_APART
-    if copies.titles[a] < 0 or copies.titles[a] != copies.titles[b]:
-        series = copies.authors[a] >= 0 and copies.authors[a] == copies.authors[b]
-        if copies.still[a] and copies.still[b] and (series or copies.common[a] or copies.common[b]):
-            return False
-        apart = OWN_PRINTS_APART if series else apart
+    renamed = copies.titles[a] < 0 or copies.titles[a] != copies.titles[b]
+    series = renamed and copies.authors[a] >= 0 and copies.authors[a] == copies.authors[b]
+    stock = renamed and (copies.illustrated[a] or copies.illustrated[b])
+    if copies.still[a] and copies.still[b] and (series or stock or copies.common[a] or copies.common[b]):
+        return False
+    apart = OWN_PRINTS_APART if series else PRINTS_APART
     matched = 0
     for one in mine:
         for other in theirs:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from warmfeed.recall.batch import Batch
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.sources import Candidates, Sources
 
-SPARE = 20  # further items that are taken, to stand in for copies
+MOST_FOR_COPIES = 2_000
 POOL = 3  # diversity chooses a page from this many pages' worth of the best candidates
 
 
@@ -50,6 +50,7 @@ class Pipeline:
     sources: Sources
     blender: Blender
     rule_settings: tuple[Rule, ...] = ()
+    drops_copies: bool = True
 
     @cached_property
     def rules(self) -> Rules:
@@ -65,7 +66,7 @@ class Pipeline:
 
     @cached_property
     def copies(self) -> Copies | None:
-        return Copies.of(self.sources.catalog)
+        return Copies.of(self.sources.catalog) if self.drops_copies else None
 
     @cached_property
     def _asked(self) -> Sources:
@@ -86,18 +87,22 @@ class Pipeline:
         if page.channel is not None:
             return self._channel_alone(batch, gate, page.channel, page.n)
         promoted = None if page.plain else self.rules.candidates(self.sources, gate)
-        candidates = self._asked.gather(batch, gate, page.n, promoted)
-        lap("recall")
-        scores, factors = self._scores(candidates, page.plain)
-        lap("rank")
+        for size in self._sizes(page.n):
+            candidates = self._asked.gather(batch, gate, size, promoted)
+            lap("recall")
+            scores, factors = self._scores(candidates, page.plain)
+            lap("rank")
+            if page.plain or not self.copies:
+                break
+            standing = candidates.items.weighted(scores + self.rules.is_pinned(candidates.items.columns))
+            kept, enough = self._originals(standing, gate, page.n)
+            candidates, scores, factors = candidates.where(kept), scores[kept], factors[kept]
+            if enough:
+                break
         if page.plain:
             best, picks = candidates.items.weighted(scores).best(page.n)
             bounds, pinned = best.bounds, {}
         else:
-            if self.copies:
-                standing = scores + self.rules.is_pinned(candidates.items.columns)
-                kept = self.copies.originals(candidates.items.weighted(standing), gate.barred)
-                candidates, scores, factors = candidates.where(kept), scores[kept], factors[kept]
             bounds, picks = self._arranged(candidates, scores, factors, page)
             pinned = self.rules.pin(candidates.items.weighted(scores), bounds, picks, page.start)
         lap("arrange")
@@ -125,13 +130,17 @@ class Pipeline:
         sources = self.sources.only(self.sources.channels.keys() - {"trending", "fresh", "interests"})
         if not sources.channels:
             return Rows.empty(len(items))
-        candidates = sources.gather(Batch.around(items), gate._replace(new=np.zeros_like(gate.new)), 3 * n, whole=True)
-        return self._without_copies(candidates.items.weighted(fuse(candidates)), gate).best(n)[0]
+
+        def near(size: int) -> Rows:
+            old = gate._replace(new=np.zeros_like(gate.new))
+            candidates = sources.gather(Batch.around(items), old, 3 * size, whole=True)
+            return candidates.items.weighted(fuse(candidates))
+
+        return self._without_copies(near, gate, n).best(n)[0]
 
     def trending(self, gate: Gate, n: int) -> Rows:
-        wanted = 2 * n + gate.barred.sizes.max(initial=0) + SPARE if self.copies else n
-        items = self.sources.channels["trending"].propose(Batch.blank(gate.barred.height), gate, int(wanted), 0)
-        return self._without_copies(items, gate).head(n)
+        propose = partial(self.sources.channels["trending"].propose, Batch.blank(gate.barred.height), gate, k_new=0)
+        return self._without_copies(propose, gate, n).head(n)
 
     def click_chances(self, batch: Batch, gate: Gate, items: Rows) -> Array:
         """For each of `items`, which are distinct within a row."""
@@ -140,8 +149,23 @@ class Pipeline:
             return self._scores(candidates, plain=True, given=True)[0][candidates.given(items)]
         return self.blender.click_chances(self.features, candidates)[candidates.given(items)]
 
-    def _without_copies(self, items: Rows, gate: Gate) -> Rows:
-        return items.where(self.copies.originals(items, gate.barred)) if self.copies else items
+    def _sizes(self, n: int) -> Iterator[int]:
+        """How many to ask the channels for, in turn, while copies of one video crowd out the rest of a list."""
+        yield n
+        while n < min(self.sources.catalog.size, MOST_FOR_COPIES):
+            yield (n := 4 * n)
+
+    def _originals(self, items: Rows, gate: Gate, n: int) -> tuple[Array, bool]:
+        """Which are no copies, and whether those fill every row that lost any."""
+        kept = self.copies.originals(items, gate.barred) if self.copies else np.ones(len(items.columns), bool)
+        return kept, bool((items.sums(kept) >= np.minimum(items.sizes, n)).all())
+
+    def _without_copies(self, find: Callable[[int], Rows], gate: Gate, n: int) -> Rows:
+        for size in self._sizes(n):
+            kept, enough = self._originals(items := find(size), gate, n)
+            if enough:
+                break
+        return items.where(kept)
 
     def _scores(self, candidates: Candidates, plain: bool, given: bool = False) -> tuple[Array, Array]:
         """Each candidate's score, and the factor on its odds that is part of that."""

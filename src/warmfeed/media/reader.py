@@ -29,6 +29,8 @@ from warmfeed.store.media import TITLE, keys
 
 log = logging.getLogger(__name__)
 
+Seen = dict[str, Any]  # a row of `store.media.SEEN`
+
 DOWNLOADS = 4  # beside the files that are being decoded
 RETRY_AFTER = timedelta(hours=1)
 TEXT_SECONDS = 120.0  # more for a file, with OCR or speech
@@ -45,6 +47,13 @@ def stamp_of(location: str) -> str | None:
     except OSError:
         return None
     return status and f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def remembering(row: Seen, before: Seen | None) -> Seen:
+    """When a file is read again and is gone, what was read from it before stays."""
+    if before and row["fault"] and row["stamp"] is None and before["model"] == row["model"]:
+        return before | {name: row[name] for name in ("recipe", "fault", "retry_at")}
+    return row
 
 
 class MediaReader:
@@ -71,8 +80,8 @@ class MediaReader:
     def close(self) -> None:
         self._workers.close()
 
-    def read(self, locations: Iterable[str], downloads: bool = False) -> Iterator[dict[str, Any]]:
-        """A row of `store.media.SEEN` for each, as it is ready. Only a fault of a model is raised."""
+    def read(self, locations: Iterable[str], downloads: bool = False) -> Iterator[Seen]:
+        """A row for each, as it is ready. Only a fault of a model is raised."""
         width, waiting = self._width + DOWNLOADS * downloads, iter(locations)
         running: set[Future[dict[str, Any]]] = set()
         options, pool = self._options, ThreadPoolExecutor(width)

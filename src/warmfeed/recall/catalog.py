@@ -177,8 +177,11 @@ class Catalog:
         """The vectors [items, dimensions] of one of `SPACES`, zero for items that have none."""
         if name not in self.frame.columns:
             return None
-        vectors = self.frame[name].to_numpy().astype(np.float32, copy=False)
-        return np.nan_to_num(vectors) if self.frame[name].has_nulls() else vectors
+        column = self.frame[name]
+        vectors = column.to_numpy().astype(np.float32, copy=column.has_nulls())
+        if column.has_nulls():
+            vectors[column.is_null().to_numpy()] = 0
+        return vectors
 
 
 class Labels:

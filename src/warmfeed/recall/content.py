@@ -8,6 +8,7 @@ from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channel import Learned
 
 PICTURE_DIMENSIONS = 128
+_BLOCK = 8_192  # items
 
 
 def learn(catalog: Catalog) -> Learned:
@@ -28,4 +29,7 @@ def vectors(catalog: Catalog, learned: Learned) -> Array | None:
     pictures = unit((pictures @ axes - learned["picture_centre"] @ axes) * seen)
     if "text_centre" not in learned or texts is None:
         return pictures
-    return unit(np.hstack([centred(texts, learned["text_centre"]), pictures]))
+    joined = np.empty((catalog.size, texts.shape[1] + pictures.shape[1]), np.float32)
+    for rows in (slice(start, start + _BLOCK) for start in range(0, catalog.size, _BLOCK)):
+        joined[rows] = unit(np.hstack([centred(texts[rows], learned["text_centre"]), pictures[rows]]))
+    return joined

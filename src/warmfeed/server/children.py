@@ -6,21 +6,23 @@ import sys
 
 _THREAD_LIMITS = ("WARMFEED_THREADS", "POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # It lowers its own priority before any library starts a thread, since threads inherit it only as they are made.
-_PROGRAM = "import os; hasattr(os, 'nice') and os.nice(19); from warmfeed.cli import main; main()"
+_PROGRAM = "import os; hasattr(os, 'nice') and os.nice(19); from {} import main; main()"
 
 
 class Child:
     """One at a time, until it is closed."""
 
-    def __init__(self, threads: int) -> None:
-        self._threads, self.closed = threads, False
+    def __init__(self, module: str, threads: int, **environment: str) -> None:
+        """It runs the `main` of `module`."""
+        self._program, self.closed = _PROGRAM.format(module), False
+        self._environment = dict.fromkeys(_THREAD_LIMITS, str(threads)) | environment
         self._process: subprocess.Popen[str] | None = None
 
     def run(self, *command: str) -> str | None:
         """Why it failed, if it did."""
         with subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM, *command],
-            env=os.environ | dict.fromkeys(_THREAD_LIMITS, str(self._threads)),
+            [sys.executable, "-P", "-c", self._program, *command],
+            env=os.environ | self._environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,

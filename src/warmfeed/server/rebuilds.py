@@ -22,7 +22,7 @@ class Rebuilds:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._settings = workspace, workspace.settings.server
         self._turn = FileLock(workspace.snapshots.folder / "schedule.lock", thread_local=False)
-        self._child = Child(self._settings.rebuild_threads)
+        self._child = Child("warmfeed.cli", self._settings.rebuild_threads)
         self._tried_at, self._failures = 0.0, 0
 
     def step(self) -> float:

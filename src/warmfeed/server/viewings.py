@@ -1,12 +1,17 @@
 """Has new items' covers and videos read, in a process of their own, so that a worker never loads the image model."""
 
 import logging
+import os
+import signal
+import sys
 import time
 from contextlib import suppress
 
 from filelock import FileLock, Timeout
 
 from warmfeed.build.media import MediaQueue
+from warmfeed.data.errors import WarmfeedError
+from warmfeed.data.settings import Settings
 from warmfeed.server.children import Child
 from warmfeed.workspace.verbs import Workspace
 
@@ -16,6 +21,7 @@ POLL_SECONDS = 1.0
 TURN_MINUTES = 2.0  # after which the order is drawn up again, so that new items pass a backlog
 SWEEP_SECONDS = 3_600.0  # between looks at all items, for changed files and faults that may have passed
 PAUSE_SECONDS = 300.0  # after a failure
+_SETTINGS = "WARMFEED_SERVED_SETTINGS"  # the file may have changed since the server read it
 
 
 class Viewings:
@@ -24,7 +30,9 @@ class Viewings:
     def __init__(self, workspace: Workspace, queue: MediaQueue) -> None:
         self._workspace, self._queue = workspace, queue
         self._turn = FileLock(workspace.snapshots.folder / "viewings.lock", thread_local=False)
-        self._child = Child(workspace.settings.server.rebuild_threads)
+        threads = workspace.settings.server.rebuild_threads
+        settings = workspace.settings.model_copy(update={"threads": threads}).model_dump_json(exclude={"rules"})
+        self._child = Child(__name__, threads, **{_SETTINGS: settings})
         self._done, self._sweep_at = 0, 0.0  # the revision up to which no item waits
 
     def step(self) -> float:
@@ -38,7 +46,7 @@ class Viewings:
             return POLL_SECONDS
         if self._queue.waiting(after=self._done).is_empty():
             self._done = mark
-        elif cause := self._child.run("media", "-w", str(self._workspace.path), "--minutes", str(TURN_MINUTES)):
+        elif cause := self._child.run(str(self._workspace.path), str(self._done)):
             if not self._child.closed:
                 log.error("Media cannot be read", extra={"fields": {"cause": cause}})
             return PAUSE_SECONDS
@@ -47,3 +55,13 @@ class Viewings:
     def close(self) -> None:
         self._child.close()
         self._turn.release()
+
+
+def main() -> None:
+    """One turn, for the items of a workspace that changed after a revision."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that what was read is kept, and downloads are removed
+    try:
+        with Workspace(sys.argv[1], settings=Settings.model_validate_json(os.environ[_SETTINGS])) as workspace:
+            workspace.builder().read_media(TURN_MINUTES, after=int(sys.argv[2]))
+    except WarmfeedError as error:
+        sys.exit(str(error))

@@ -6,21 +6,19 @@ import hashlib
 import logging
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from warmfeed.data.errors import ModelError
 from warmfeed.data.progress import Progress
-from warmfeed.media.reader import MediaReader, is_url, stamp_of
+from warmfeed.media.reader import MediaReader, Seen, is_url, remembering, stamp_of
 from warmfeed.numerics.rows import Array
 from warmfeed.numerics.spaces import unit
 from warmfeed.store.media import KINDS, SEEN, Media, keys, locations_of
 
 log = logging.getLogger(__name__)
 
-Seen = dict[str, Any]  # a row of `SEEN`
 PICTURED = ("pictures", "captions")
 _OWN_CHARACTERS = 1_000  # of a description, before text from the media
 
@@ -54,7 +52,7 @@ class Sight:
             unread = [at for at in locations if read and (at not in seen or self._is_outdated(at, seen[at]))]
             progress = Progress("Reading media")
             for done, row in enumerate(self.reader.read(unread, any(map(is_url, unread))) if unread else ()):
-                seen[by_key[row["key"]]] = row
+                seen[by_key[row["key"]]] = remembering(row, seen.get(by_key[row["key"]]))
                 progress(done, len(unread))
         except ModelError as error:
             log.warning("Items are understood without their media. %s", error)

@@ -93,7 +93,9 @@ class Live:
             encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
         named = self.vocabulary.name_of
         rules = tuple(rule.model_copy(update={"tag": rule.tag and named(rule.tag)}) for rule in self.settings.rules)
-        model = replace(model, pipeline=replace(model.pipeline, rule_settings=rules))
+        model = replace(
+            model, pipeline=replace(model.pipeline, rule_settings=rules, drops_copies=self.settings.media.drop_copies)
+        )
         model = model.over(revised(model.pipeline.sources.catalog, self.vocabulary))
         if before and _seen_by(before.model) == _seen_by(model):
             sight = before.tagging.sight

@@ -18,6 +18,7 @@ from warmfeed.data.headers import fold
 from warmfeed.data.readers import ReadOptions, Source, read_table
 from warmfeed.data.settings import Settings
 from warmfeed.data.table import IGNORED
+from warmfeed.signals.sight import names_media
 from warmfeed.store.reviews import DECISIONS
 from warmfeed.tagging.batch import tag_ids, taggable
 from warmfeed.tagging.model import TagModel
@@ -134,16 +135,19 @@ class Tagger:
         if (items is None) == all(value is None for value in given.values()):
             raise InputError("Give either a table of items, or a title, a cover or a video.")
         table = importing.read("items", named([given]) if items is None else items, ReadOptions(columns or {}), _EVENTS)
-        answers = []
+        if items is None and not self._tagging.sight and taggable(table.rows).is_empty() and names_media(table.rows):
+            raise InputError('There is no text, and media is not read by the quick tagger, nor with image_model = "".')
+        answers, has_content = [], bool(set(CONTENT) & set(table.given))
         for block in table.rows.iter_slices(BLOCK) if table.rows.height else [table.rows]:
             rows = completed(self._tagging, block, self._store)
             for item_id, fault in faults(rows).items():
                 if items is None and taggable(rows).is_empty():
-                    raise InputError(f"Nothing could be read. The {fault}.")
-                log.warning("%s %s.", "The" if items is None else f"Item {item_id!r:.100},", fault)
+                    raise InputError(f"There is no text, and the media was not read ({fault}).")
+                log.warning("The media%s was not read (%s).", "" if items is None else f" of {item_id!r:.100}", fault)
+            has_content |= any(rows[name].count() for name in CONTENT)
             answers.append(work(rows).select(kept))
         found = pl.concat(answers)
-        if found.is_empty() and table.rows.height and not set(CONTENT) & set(table.given):
+        if found.is_empty() and table.rows.height and not has_content:
             raise InputError(f"{table.name} has no title or description column. Name yours with --column THEIRS=title.")
         return found.with_columns(item_id=pl.lit(None, pl.String)) if items is None else found
 

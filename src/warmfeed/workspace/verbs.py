@@ -38,11 +38,16 @@ class Workspace:
     Wherever a table is taken, it may be a file's path, a Polars or pandas frame, an Arrow table or a list of dicts.
     """
 
-    def __init__(self, path: str | os.PathLike[str] = "warmfeed-data", wait_seconds: float = 120) -> None:
-        """A write waits up to `wait_seconds` for another, and then raises `BusyError`."""
+    def __init__(
+        self,
+        path: str | os.PathLike[str] = "warmfeed-data",
+        wait_seconds: float = 120,
+        settings: Settings | None = None,
+    ) -> None:
+        """A write waits up to `wait_seconds` for another, then raises `BusyError`. `settings` replace the file's."""
         self._wait_seconds = wait_seconds
         self.path = Path(path).expanduser().absolute()
-        self.settings = Settings.load(self.path)
+        self.settings = settings or Settings.load(self.path)
         self.snapshots = Snapshots(self.path / self.settings.snapshot_folder)
         self._held_tagger: tuple[object, Tagger] | None = None
 

@@ -18,7 +18,7 @@ import polars as pl
 import results
 from processes import run_script, time_command
 from product import WARMFEED
-from report import _number, _table
+from report import tables
 from tagging import score
 from tasks import Task
 
@@ -189,18 +189,6 @@ def _probed(vectors: np.ndarray, labels: np.ndarray) -> float:
     return float((2 * hits / (5 + labels.sum(axis=1))).mean())
 
 
-def report(measured: dict[str, Any]) -> str:
-    blocks = [f"Measured on {measured['machine']}."]
-    for task, named in sorted(measured["tasks"].items()):
-        for part in PARTS:
-            rows = {name.partition(": ")[2]: row for name, row in named.items() if name.startswith(f"{part}: ")}
-            columns = list(dict.fromkeys(key for row in rows.values() for key in row if key not in ("at", "failed")))
-            cells = [[name, *(_number(row.get(key)) for key in columns)] for name, row in rows.items()]
-            blocks.append(_table([f"{task}, {part}", *columns], cells))
-            blocks += [f"{name} failed: {row['failed']}." for name, row in rows.items() if "failed" in row]
-    return "\n\n".join(filter(None, blocks))
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add, default = parser.add_argument, "default: %(default)s"
@@ -220,7 +208,7 @@ def main() -> int:
             for part, name, work in Benchmark(Task((options.data_dir / task).resolve()), options, Path(scratch)).plan():
                 if part in (options.only or PARTS):
                     sound &= results.measure(options.output, task, f"{part}: {name}", work)
-    print(report(results.load(options.output)))
+    print(tables(results.load(options.output), PARTS))
     return int(not sound)
 
 

@@ -119,6 +119,19 @@ def _absent(task: dict[str, Any]) -> str:
     )
 
 
+def tables(measured: dict[str, Any], parts: Sequence[str]) -> str:
+    """One for each task and part, of the measurements that are named "PART: ROW"."""
+    blocks = [f"Measured on {measured['machine']}."]
+    for task, named in sorted(measured["tasks"].items()):
+        for part in parts:
+            rows = {name.partition(": ")[2]: row for name, row in named.items() if name.startswith(f"{part}: ")}
+            columns = list(dict.fromkeys(key for row in rows.values() for key in row if key not in ("at", "failed")))
+            cells = [[name, *(_number(row.get(key)) for key in columns)] for name, row in rows.items()]
+            blocks.append(_table([f"{task}, {part}", *columns], cells))
+            blocks += [f"{name} failed: {row['failed']}." for name, row in rows.items() if "failed" in row]
+    return "\n\n".join(filter(None, blocks))
+
+
 def _find(tree: Any, path: str) -> Any:
     for key in path.split("/"):
         tree = (tree or {}).get(key)

@@ -12,10 +12,14 @@ from warmfeed import Workspace
 from warmfeed.build.model import Model
 from warmfeed.build.steps import read_store
 from warmfeed.numerics.rows import Gate, Rows
+from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch, Interests
+from warmfeed.recall.channel import Corpus
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories
 from warmfeed.recall.sources import Sources
+from warmfeed.recall.towers.inputs import DESIGNS, Nodes
+from warmfeed.recall.towers.training import Lessons
 from warmfeed.store.snapshots import Snapshots
 
 USERS, K, K_NEW = 24, 10, 3
@@ -57,7 +61,15 @@ def site(tmp_path_factory):
     evidence = replace(evidence, catalog=model.pipeline.sources.catalog)
     histories = evidence.log.histories(evidence.users, evidence.catalog.size)
     liked = [[topic(id_) for id_ in evidence.catalog.ids[histories.liked.row(user)]] for user in range(USERS)]
-    return Site(model, evidence.sources(), histories, [max(TOPICS, key=mine.count) for mine in liked])
+    corpus = Corpus(evidence.catalog, Activity.learn(histories, evidence.catalog.size), histories.liked)
+    lessons = Lessons(Nodes.learn(corpus), histories)
+    towers = {name: lessons.learned(it, lessons.trained(name, it, 6 * lessons.size, 1)) for name, it in DESIGNS.items()}
+    return Site(
+        model,
+        Sources.learn(evidence.catalog, histories, towers),
+        histories,
+        [max(TOPICS, key=mine.count) for mine in liked],
+    )
 
 
 def test_a_user_of_whom_nothing_is_known_gets_only_what_everyone_gets(site, name):
@@ -195,5 +207,7 @@ def _is_true(reason, item, liked, facts):
     cited = [other for other in liked if other["title"] == title]
     nodes = re.findall("→ (.*) →", reason)
     return bool(cited) and all(
-        all(word in row["title"] for word in words) and set(nodes) <= set(row["nodes"]) for row in (item, *cited)
+        all(word in row["title"] for word in words)
+        and all(node in row["nodes"] or _is_true(node, row, [row], {}) for node in nodes)
+        for row in (item, *cited)
     )

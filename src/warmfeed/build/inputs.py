@@ -106,12 +106,13 @@ def with_nodes(items: pl.DataFrame, triples: pl.DataFrame) -> pl.DataFrame:
     """An item's nodes are the far ends of its triples, and itself, so that two items in one triple share a node."""
     ends = [("head", "tail"), ("tail", "head"), ("head", "head"), ("tail", "tail")]
     nodes = (
-        pl.concat([triples.select(item_id=near, nodes=far) for near, far in ends])
+        pl.concat([triples.select(item_id=near, nodes=far, relations="relation") for near, far in ends])
         .join(items, on="item_id", how="semi", maintain_order="left")
+        .unique(["item_id", "nodes"], keep="first", maintain_order=True)
         .group_by("item_id")
-        .agg(pl.col("nodes").unique(maintain_order=True))
+        .agg("nodes", "relations")
     )
-    return items.drop("nodes", strict=False).join(nodes, on="item_id", how="left", maintain_order="left")
+    return items.drop("nodes", "relations", strict=False).join(nodes, on="item_id", how="left", maintain_order="left")
 
 
 def declared_interests(users: pl.DataFrame, encoder: TextEncoder | None) -> dict[str, Interests]:

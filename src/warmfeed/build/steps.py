@@ -27,7 +27,7 @@ from warmfeed.evaluation.tags import evaluate_tags
 from warmfeed.feed.pipeline import Pipeline
 from warmfeed.numerics.threads import cores
 from warmfeed.ranking.holdout import Evidence
-from warmfeed.ranking.training import Trained, train
+from warmfeed.ranking.training import train
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Reading, number_users
 from warmfeed.signals.sight import Sight
@@ -145,7 +145,7 @@ class Builder:
             )
         if only != "tags" and (self.store.marks().events or not tagged):
             evidence = self._material(self._served_tagger(), self.encoder).evidence
-            reports.append(evaluate(evidence, effort, self.settings.feed, cores(self.settings.threads)))
+            reports.append(evaluate(evidence, effort, self.settings))
         if tagged:
             training = replace(self._training(effort, lessons), checkpoints=None)
             reports.append(evaluate_tags(lessons, training, self.encoder))
@@ -188,9 +188,7 @@ class Builder:
         """With no effort, no blender is trained."""
         material = self._material(tagger, encoder)
         evidence = material.evidence
-        sources = evidence.sources()
-        log.info("Learned the channels: %s", ", ".join(sources.channels))
-        trained = train(evidence, list(sources.channels), effort, cores(self.settings.threads)) if effort else Trained()
+        sources, trained = train(evidence, effort, self.settings.build.towers, cores(self.settings.threads))
         revision = encoder.revision if encoder and evidence.catalog.space("embedding") is not None else None
         report = {
             "items": int(np.count_nonzero(evidence.catalog.listed)),
@@ -199,7 +197,7 @@ class Builder:
             "ranker": "fusion" if trained.blender.relevance is None else "blender",
             "holdout": trained.holdout,
             "channels": trained.channels,
-        }
+        } | ({"towers": trained.towers} if trained.towers else {})
         text_model = "" if revision is None else self.settings.text_model
         pipeline = Pipeline(sources, trained.blender)
         model = Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -16,6 +16,7 @@ FROM_ENVIRONMENT = ("database_url", "threads")  # as WARMFEED_DATABASE_URL, whic
 NAME = r"^[\w .-]{1,100}$"
 Effort = Literal["quick", "standard", "thorough"]
 Fusion = Literal["both", "early", "deep", "none"]
+Tower = Literal["sequence", "gadm-ripple", "gadm-ripple-2", "gadm-kgat", "sgga", "sggga"]
 Part = Literal["feed", "tags"]
 
 WEIGHTS = {
@@ -104,6 +105,7 @@ class ServerSettings(Section):
 class BuildSettings(Section):
     window_events: int = Field(5_000_000, ge=1)
     keep_snapshots: int = Field(3, ge=1)
+    towers: tuple[Tower, ...] = get_args(Tower)  # those that are trained, from standard effort up
 
 
 class TagSettings(Section):

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from warmfeed.data.errors import WorkspaceError
-from warmfeed.data.settings import Effort, FeedSettings
+from warmfeed.data.settings import Effort, FeedSettings, Settings
 from warmfeed.feed.pipeline import Page, Pipeline
 from warmfeed.metrics.measures import MEASURES, interval, list_measures
 from warmfeed.numerics.rows import Array, Rows
-from warmfeed.numerics.threads import in_parallel
+from warmfeed.numerics.threads import cores, in_parallel
 from warmfeed.ranking.blender import HISTORIES, history_bands
 from warmfeed.ranking.holdout import Evidence, Holdout, Replay, answer_ranks
 from warmfeed.ranking.training import train
@@ -30,20 +30,21 @@ AGES = {"under a day": 0.0, "1-7 days": 86400.0, "over 7 days": 7 * 86400.0}  # 
 Lister = Callable[[Replay], Rows]
 
 
-def evaluate(evidence: Evidence, effort: Effort, settings: FeedSettings, threads: int) -> pl.DataFrame:
+def evaluate(evidence: Evidence, effort: Effort, settings: Settings) -> pl.DataFrame:
     """A row for each model and slice, with each measure and its 95% interval."""
     end = len(evidence.log.item)
     start = evidence.window_before(end)
     past = replace(evidence, log=evidence.log.pick(slice(start)))
-    sources, rng = past.sources(), np.random.default_rng(0)
+    rng, threads = np.random.default_rng(0), cores(settings.threads)
+    log.info("Training on the first %s events, and testing on the last %s", f"{start:,}", f"{end - start:,}")
+    sources, trained = train(past, effort, settings.build.towers, threads)
     holdout = Holdout(evidence, start, end, rng) if start else None
     replays = list(holdout.at_start(sources, rng.permutation(holdout.users)[:USERS])) if holdout else []
     if not any(len(replay.liked.columns) for replay in replays):
         raise WorkspaceError(
             "There are too few events to evaluate: the newest hold no like of an item new to its user."
         )
-    log.info("Training on the first %s events, and testing on the last %s", f"{start:,}", f"{end - start:,}")
-    pipeline = Pipeline(sources, train(past, list(sources.channels), effort, threads).blender)
+    pipeline = Pipeline(sources, trained.blender)
 
     answers = Rows.stack([replay.liked for replay in replays])
     histories = history_bands(np.concatenate([replay.batch.length for replay in replays]))[answers.owners]
@@ -56,7 +57,7 @@ def evaluate(evidence: Evidence, effort: Effort, settings: FeedSettings, threads
         **{f"items: {name}": ~cold & (ages == band) for band, name in enumerate(AGES)},
     }
     rows = []
-    for model, lister in _models(pipeline, settings).items():
+    for model, lister in _models(pipeline, settings.feed).items():
         ranks = np.concatenate(list(in_parallel(partial(_ranks, lister), replays, threads)))
         for name, among in slices.items():
             if among.any():

@@ -24,6 +24,7 @@ from warmfeed.ranking.fusion import fuse
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.sources import Candidates, Sources
+from warmfeed.recall.towers.inputs import DESIGNS
 
 MOST_FOR_COPIES = 2_000
 POOL = 3  # diversity chooses a page from this many pages' worth of the best candidates
@@ -127,7 +128,7 @@ class Pipeline:
 
     def similar(self, items: Array, gate: Gate, n: int) -> Rows:
         """By the agreement of the channels that start from an item, with no regard to what is popular."""
-        sources = self.sources.only(self.sources.channels.keys() - {"trending", "fresh", "interests"})
+        sources = self.sources.only(self.sources.channels.keys() - {"trending", "fresh", "interests", *DESIGNS})
         if not sources.channels:
             return Rows.empty(len(items))
 
@@ -197,6 +198,7 @@ class Pipeline:
     def _channel_alone(self, batch: Batch, gate: Gate, name: str, n: int) -> Lists:
         if name not in self.sources.channels:
             fault = "has nothing to go on in this data" if name in CHANNELS else "does not exist"
+            fault = "was not trained: that takes a standard build, and thousands of likes" if name in DESIGNS else fault
             raise InputError(f"The channel {name!r} {fault}. There are: {', '.join(self.sources.channels)}.")
         batch = self.sources.widen(batch)
         with self.sources.asking(name) as channel:

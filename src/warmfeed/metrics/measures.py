@@ -70,7 +70,7 @@ def _wilson(mean: float, tosses: float) -> tuple[float, float, float]:
     return mean, min(max((centre - half) / (1 + pull), 0.0), mean), max(min((centre + half) / (1 + pull), 1.0), mean)
 
 
-def clearly_better(challenger: NDArray[np.float64], holder: NDArray[np.float64]) -> bool:
-    """Whether, request by request, the challenger leads by more than two standard errors."""
+def clearly_better(challenger: NDArray[np.float64], holder: NDArray[np.float64], errors: float = 2) -> bool:
+    """Whether, request by request, the challenger leads by more than so many standard errors."""
     lead = challenger - holder
-    return len(lead) > 1 and bool(lead.mean() > 2 * lead.std(ddof=1) / np.sqrt(len(lead)))
+    return len(lead) > 1 and bool(lead.mean() > errors * lead.std(ddof=1) / np.sqrt(len(lead)))

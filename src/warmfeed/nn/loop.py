@@ -35,16 +35,17 @@ class Plan:
     inputs: Callable[[Array], Mapping[str, Array]]  # for the module, which gives its loss
     rate: float
     checkpoints: Path | None = None
+    halved: bool = True  # bfloat16 pays only where the time goes into large products
 
 
 @contextmanager
-def seeded(threads: int) -> Iterator[None]:
+def seeded(threads: int, seed: int = 0) -> Iterator[None]:
     """For making and training a module, with the caller's own use of PyTorch left as it was."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
         with torch.random.fork_rng():
-            torch.manual_seed(0)
+            torch.manual_seed(seed)
             yield
     finally:
         torch.set_num_threads(before)
@@ -66,7 +67,7 @@ def fit(module: nn.Module, plan: Plan) -> None:
         optimizer.param_groups[0]["lr"] = plan.rate * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
         torch.manual_seed(step)  # so that a resumed run ends as an unbroken one does
         inputs = {name: torch.from_numpy(array).to(device) for name, array in plan.inputs(plan.batches[step]).items()}
-        with torch.autocast(device, torch.bfloat16, enabled=bool(halved)):
+        with torch.autocast(device, torch.bfloat16, enabled=bool(halved) and plan.halved):
             loss = module(**inputs)
         if not loss.isfinite():
             raise ModelError(f"Training the {plan.name} diverged at step {step:,}. `--effort quick` trains no network.")

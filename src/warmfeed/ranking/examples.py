@@ -61,6 +61,12 @@ class Examples:
         return sum(part.liked.height for part in self.training)
 
 
+def recent_windows(evidence: Evidence) -> list[tuple[int, int]]:
+    """Each shows the blender another state of what is popular, so its budget is spread over them."""
+    windows = evidence.windows(MOST_WINDOWS)
+    return [window for window in windows if window[0] >= (1 - RECENT) * len(evidence.log.item)] or windows[:1]
+
+
 def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: int) -> Examples:
     """About `budget` requests, from the newest window of the log and then from the ones before it."""
     examples, rng = Examples(), np.random.default_rng(0)
@@ -79,9 +85,7 @@ def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: i
             examples.checking += in_parallel(whole, checks, threads)
         examples.training += in_parallel(sampled, replays(features.sources, users[~checked[users]]), threads)
 
-    windows = evidence.windows(MOST_WINDOWS)
-    # Each window shows the blender another state of what is popular, so the budget is spread over the recent ones.
-    recent = max(sum(start >= (1 - RECENT) * len(evidence.log.item) for start, _ in windows), 1)
+    windows, recent = evidence.windows(MOST_WINDOWS), len(recent_windows(evidence))
     for window, (start, end) in enumerate(windows[: max(recent, LEAST_WINDOWS)]):
         if window >= recent and examples.size >= budget * ENOUGH:
             break

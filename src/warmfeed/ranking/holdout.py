@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from itertools import pairwise
@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.channel import Learned
 from warmfeed.recall.log import Log
 from warmfeed.recall.sources import Sources
 
@@ -36,17 +37,22 @@ class Evidence:
     users: int
     interests: dict[int, Interests]  # by user number
     has_items: bool = True  # if not, the events define the items
+    teach: Callable[[Log, int | None], Mapping[str, Learned]] | None = None  # as `Towers.teach`
 
     def sources(self, end: int | None = None) -> Sources:
         """Channels that have learned from the events before `end`."""
-        # The products are small, and on a shared core BLAS's threads spin for longer than they work.
-        import_module("scipy.linalg")  # so that its own copy of BLAS is there to be limited
-        with threadpool_limits(1, "blas"):
-            return Sources.learn(self.catalog, self.log.pick(slice(end)).histories(self.users, self.catalog.size))
+        return self._sources(self.log.pick(slice(end)), len(self.log.item) if end is None else end)
 
     def sources_without(self, users: Array) -> Sources:
         """Channels that have never met `users`."""
-        return replace(self, log=self.log.pick(~np.isin(self.log.user, users))).sources()
+        return self._sources(self.log.pick(~np.isin(self.log.user, users)), None)
+
+    def _sources(self, events: Log, end: int | None) -> Sources:
+        towers = self.teach(events, end) if self.teach else {}
+        # The products are small, and on a shared core BLAS's threads spin for longer than they work.
+        import_module("scipy.linalg")  # so that its own copy of BLAS is there to be limited
+        with threadpool_limits(1, "blas"):
+            return Sources.learn(self.catalog, events.histories(self.users, self.catalog.size), towers)
 
     @cached_property
     def debuts(self) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from warmfeed.metrics.measures import clearly_better, gains, interval
 from warmfeed.numerics.forest import BOOSTING, Forest
 from warmfeed.numerics.rows import Array
 from warmfeed.ranking.blender import BLENDER, FUSION, HISTORIES, Blender, history_bands
-from warmfeed.ranking.examples import Examples, Requests, collect
+from warmfeed.ranking.examples import Examples, Requests, collect, recent_windows
 from warmfeed.ranking.features import feature_names
 from warmfeed.ranking.holdout import Evidence
 from warmfeed.recall.channels import CHANNELS
+from warmfeed.recall.sources import Sources
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 REQUESTS = {"quick": 15_000, "standard": 30_000, "thorough": 60_000}
 REQUESTS_PER_TREE = 70
 LEAST_REQUESTS, LEAST_CHECKS = 200, 30
+LEAST_FOR_TOWERS = 2_000
 LEAST_SHOWINGS = 200  # liked, and as many not
 LEAST_GAIN = 0.01  # the share of the trees' gain under which a channel has to show that it helps
 # The first is better where a request has one answer, and the second where it has many. Their mean does well on both.
@@ -48,15 +50,39 @@ class Trained:
     # NDCG@10 on the holdout: of the blender, with its interval, and of each channel alone and by what it adds.
     holdout: dict[str, float] | None = None
     channels: list[dict[str, Any]] = field(default_factory=list)
+    towers: list[dict[str, Any]] = field(default_factory=list)  # each one's NDCG@10, and which was picked
 
 
-def train(evidence: Evidence, channels: Sequence[str], effort: Effort, threads: int) -> Trained:
+def train(evidence: Evidence, effort: Effort | None, towers: Sequence[str], threads: int) -> tuple[Sources, Trained]:
+    """All channels, with those of the `towers` that the effort and the log allow. With no effort, no blender."""
+    taught = None
+    if effort in ("standard", "thorough") and towers and _can_teach(evidence):
+        from warmfeed.ranking.towers import Towers
+
+        taught = Towers(evidence, towers, effort, threads)
+        evidence = replace(evidence, teach=taught.teach)
+    sources = evidence.sources()
+    log.info("Learned the channels: %s", ", ".join(channels := list(sources.channels)))
+    if effort is None:
+        return sources, Trained()
     trained = fit(collect(evidence, channels, REQUESTS[effort], threads), channels, threads)
     if trained.holdout is None:
         log.info("There is too little to train a blender on, so the channels are fused with fixed weights")
     else:
         log.info("Trained the blender: NDCG@10 %.3f on the holdout", trained.holdout["ndcg@10"])
-    return trained
+    if taught is None:
+        return sources, trained
+    others = taught.others()
+    blender = replace(trained.blender, dropped=(*trained.blender.dropped, *others))
+    sources = Sources.bind(sources.catalog, sources.activity, {**sources.learned, **others})
+    return sources, replace(trained, blender=blender, towers=taught.report())
+
+
+def _can_teach(evidence: Evidence) -> bool:
+    """Whether enough likes follow another before the holdout starts."""
+    start = min((start for start, _ in recent_windows(evidence)), default=0)
+    liked = evidence.log.pick(slice(start)).histories(evidence.users, evidence.catalog.size).liked
+    return bool((liked.sizes - 1).clip(0).sum() >= LEAST_FOR_TOWERS)
 
 
 def fit(examples: Examples, channels: Sequence[str], threads: int) -> Trained:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class Batch:
     interests: dict[int, Interests] = field(default_factory=dict)  # by row, for the users who have declared any
     borrowed: Rows | None = None  # the anchors' closest neighbours, which stand in for a longer history
     widened: Rows | None = None  # the anchors and the borrowed ones together
+    shared: dict[object, Any] = field(default_factory=dict, init=False)  # what a channel needs more than once
 
     @classmethod
     def of(

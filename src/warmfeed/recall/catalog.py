@@ -29,6 +29,7 @@ COLUMNS = pl.Schema(
         "predicted": pl.List(pl.Struct({"tag": pl.String, "chance": pl.Float32, "source": pl.String})),
         "words": pl.List(pl.String),
         "nodes": pl.List(pl.String),  # its neighbours in the imported graph
+        "relations": pl.List(pl.String),  # by which it has each of those
         "published_at": pl.Datetime("us", "UTC"),
         "expires_at": pl.Datetime("us", "UTC"),
         "duration": pl.Float64(),

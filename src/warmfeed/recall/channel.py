@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Protocol, TypeAlias
 
@@ -23,6 +23,7 @@ class Corpus:
     catalog: Catalog
     activity: Activity
     liked: Rows  # users x items, newest first; the most recently active users first
+    towers: Mapping[str, Learned] = field(default_factory=dict)  # trained beforehand, by name
 
     @cached_property
     def together(self) -> Rows:

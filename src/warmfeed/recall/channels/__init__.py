@@ -5,6 +5,7 @@ from warmfeed.recall.channels.factors import Factors
 from warmfeed.recall.channels.interests import DeclaredInterests
 from warmfeed.recall.channels.links import Neighbours, Swing, Transitions, TwoHops
 from warmfeed.recall.channels.terms import Authors, Graph, Tags, Words
+from warmfeed.recall.channels.towers import Kgat, Ripple, Sequential, Sgga, Sggga, TwoRipples
 from warmfeed.recall.channels.trending import Fresh, Trending
 from warmfeed.recall.channels.vectors import Embedding, OwnVectors, Taste
 
@@ -23,6 +24,12 @@ CHANNELS: dict[str, type[Channel]] = {
         Embedding,
         Taste,
         OwnVectors,
+        Sequential,
+        Ripple,
+        TwoRipples,
+        Kgat,
+        Sgga,
+        Sggga,
         DeclaredInterests,
         Trending,
         Fresh,

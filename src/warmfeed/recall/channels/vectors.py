@@ -72,13 +72,16 @@ class Projected(Space):
     def _axes(cls, vectors: Array, corpus: Corpus) -> Learned:
         return principal_axes(vectors, 128)
 
-    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
-        vectors = self._vectors(catalog, learned)
+    @classmethod
+    def projected(cls, learned: Learned, catalog: Catalog) -> Array:
+        vectors = cls._vectors(catalog, learned)
         if vectors is None or not learned:
-            super().__init__(np.zeros((catalog.size, 0), np.float32), catalog)
-        else:
-            projected = vectors @ learned["axes"] - learned["centre"] @ learned["axes"]
-            super().__init__(unit(projected * vectors.any(axis=1, keepdims=True)), catalog)
+            return np.zeros((catalog.size, 0), np.float32)
+        projected = vectors @ learned["axes"] - learned["centre"] @ learned["axes"]
+        return unit(projected * vectors.any(axis=1, keepdims=True))
+
+    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
+        super().__init__(self.projected(learned, catalog), catalog)
         self.new_scan = self.scan.among(np.flatnonzero(activity.new(catalog)))
 
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:

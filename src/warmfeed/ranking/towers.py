@@ -1,0 +1,128 @@
+"""Training the towers for a build, and picking by a holdout the one that the blender will ask.
+
+The sequence tower and the plainest graph tower are trained from nothing. Every tower then goes on from one of those for
+the same number of likes, which makes six cost little more than two. The work is counted in likes, so it has a bound.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from warmfeed.data.settings import Effort
+from warmfeed.metrics.measures import clearly_better, list_measures
+from warmfeed.numerics.index import EXACT_UP_TO, clusters
+from warmfeed.numerics.packing import flattened
+from warmfeed.numerics.rows import Array, Rows
+from warmfeed.ranking.examples import recent_windows
+from warmfeed.ranking.holdout import Evidence, Holdout, answer_ranks
+from warmfeed.recall.activity import Activity
+from warmfeed.recall.channel import Corpus, Learned
+from warmfeed.recall.channels import CHANNELS
+from warmfeed.recall.channels.towers import Tower
+from warmfeed.recall.log import Log
+from warmfeed.recall.sources import PAGE, Sources
+from warmfeed.recall.towers.inputs import DESIGNS, Nodes
+from warmfeed.recall.towers.training import Lessons
+
+log = logging.getLogger(__name__)
+
+EPOCHS, MOST_LIKES = 10, {"standard": 1_200_000, "thorough": 3_600_000}  # from nothing
+FURTHER, CATCHING_UP = (
+    0.25,
+    0.1,
+)  # of that: to go on as another tower or to newer events, and for one that is not picked
+NEWEST_LIKES = 800_000
+CHECKED_USERS = 5_000
+_PLAINEST = "gadm-ripple"
+
+
+class Towers:
+    def __init__(self, evidence: Evidence, names: Sequence[str], effort: Effort, threads: int) -> None:
+        self._evidence, self._effort, self._threads = evidence, effort, threads
+        histories = evidence.log.histories(evidence.users, evidence.catalog.size)
+        activity = Activity.learn(histories, evidence.catalog.size)
+        self._nodes = Nodes.learn(Corpus(evidence.catalog, activity, histories.liked))
+        self._starts = sorted(start for start, _ in recent_windows(evidence))
+        lessons = self._lessons(evidence.log.pick(slice(self._starts[0])))
+        self._weights = self._trials(lessons, [name for name in DESIGNS if name in names])
+        gains = self._checked(lessons)
+        self.scores = {name: float(ndcg.sum() / max(len(ndcg), 1)) for name, ndcg in gains.items()}
+        # A costlier tower has to be ahead by a standard error.
+        self.picked = reduce(lambda held, rival: rival if clearly_better(gains[rival], gains[held], 1) else held, gains)
+        self._by_end = {self._starts[0]: self._weights[self.picked]}
+        log.info("The holdout picks the channel %s", self.picked)
+
+    def teach(self, events: Log, end: int | None) -> dict[str, Learned]:
+        """The picked tower, having met only `events`, which are the log up to `end` if that is given."""
+        lessons = self._lessons(events)
+        if not lessons.size:
+            return {}
+        anew = end is None or end < self._starts[0]
+        weights = self._trained(lessons, self.picked, 1) if anew else self._up_to(end or 0)
+        return {self.picked: self._learned(lessons, self.picked, weights)}
+
+    def others(self) -> dict[str, Learned]:
+        """Those that were not picked, brought up to the end of the log, to be asked for by name."""
+        lessons = self._lessons(self._evidence.log)
+        return {
+            name: self._learned(lessons, name, self._trained(lessons, name, CATCHING_UP, weights))
+            for name, weights in self._weights.items()
+            if name != self.picked
+        }
+
+    def report(self) -> list[dict[str, Any]]:
+        return [{"name": name, "alone": score, "picked": name == self.picked} for name, score in self.scores.items()]
+
+    def _up_to(self, end: int) -> Learned:
+        """Window by window, so that no tower has met what it is asked about."""
+        if end not in self._by_end:
+            before = self._up_to(max(start for start in self._starts if start < end))
+            share = FURTHER if end == len(self._evidence.log.item) else max(FURTHER / len(self._starts), CATCHING_UP)
+            lessons = self._lessons(self._evidence.log.pick(slice(end)))
+            self._by_end[end] = self._trained(lessons, self.picked, share, before)
+        return self._by_end[end]
+
+    def _trials(self, lessons: Lessons, names: Sequence[str]) -> dict[str, Learned]:
+        origins = {name: _PLAINEST if DESIGNS[name].aggregator else name for name in names}
+        starts = {origin: self._trained(lessons, origin, 1 - FURTHER) for origin in dict.fromkeys(origins.values())}
+        return {name: self._trained(lessons, name, FURTHER, starts[origin]) for name, origin in origins.items()}
+
+    def _checked(self, lessons: Lessons) -> dict[str, Array]:
+        """Each tower's NDCG@10 on each request of the window after its training."""
+        evidence, start, rng = self._evidence, self._starts[0], np.random.default_rng(0)
+        catalog, holdout = evidence.catalog, Holdout(evidence, start, self._next(start), rng)
+        activity = Activity.learn(evidence.log.pick(slice(start)).histories(evidence.users, catalog.size), catalog.size)
+        replays = list(
+            holdout.mixed(Sources.bind(catalog, activity, {}), rng.permutation(holdout.users)[:CHECKED_USERS])
+        )
+        owners, scores = Rows.stack([Rows.empty(0), *(replay.liked for replay in replays)]).owners, {}
+        for name, weights in self._weights.items():
+            tower = CHANNELS[name](self._learned(lessons, name, weights), catalog, activity)
+            ranks = [answer_ranks(tower.propose(one.batch, one.gate, PAGE, 0), one.liked) for one in replays]
+            scores[name] = list_measures(owners, np.concatenate([np.empty(0), *ranks]))["ndcg@10"]
+        return scores
+
+    def _next(self, start: int) -> int:
+        return min([later for later in self._starts if later > start], default=len(self._evidence.log.item))
+
+    def _lessons(self, events: Log) -> Lessons:
+        likes = np.flatnonzero(events.weight > 0)
+        events = events.pick(slice(likes[-NEWEST_LIKES] if len(likes) > NEWEST_LIKES else 0, None))
+        return Lessons(self._nodes, events.histories(self._evidence.users, self._evidence.catalog.size))
+
+    def _trained(self, lessons: Lessons, name: str, share: float, start: Learned | None = None) -> Learned:
+        likes = share * min(EPOCHS * lessons.size, MOST_LIKES[self._effort])
+        return lessons.trained(name, DESIGNS[name], likes, self._threads, start)
+
+    def _learned(self, lessons: Lessons, name: str, weights: Learned) -> Learned:
+        learned, catalog = lessons.learned(DESIGNS[name], weights), self._evidence.catalog
+        if catalog.size <= EXACT_UP_TO:
+            return learned
+        activity = Activity.learn(lessons.histories, catalog.size)
+        vectors = Tower(learned, catalog, activity, DESIGNS[name]).bound.index.vectors
+        return learned | flattened({"index": clusters(vectors)})

@@ -24,7 +24,6 @@ from warmfeed.ranking.holdout import answer_ranks
 from warmfeed.ranking.towers import EPOCHS, MOST_LIKES
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
-from warmfeed.recall.channel import Corpus
 from warmfeed.recall.channels.towers import Tower
 from warmfeed.recall.towers.inputs import DESIGNS, Design, Nodes
 from warmfeed.recall.towers.training import Lessons
@@ -55,7 +54,7 @@ class Benchmark:
         self.catalog = catalog = self.evidence.catalog
         histories = self.evidence.log.histories(self.evidence.users, catalog.size)
         self.activity = Activity.learn(histories, catalog.size)
-        self.lessons = Lessons(Nodes.learn(Corpus(catalog, self.activity, histories.liked)), histories)
+        self.lessons = Lessons(Nodes.learn(catalog, histories.liked), histories)
         asked = task.read("test").join(users.to_frame().with_row_index("user"), on="user_id")
         self.asked = asked.with_columns(item=catalog.find(asked["item_id"])).group_by("user").agg("item").sort("user")
 

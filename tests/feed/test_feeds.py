@@ -5,7 +5,7 @@ import re
 import polars as pl
 import pytest
 
-from tests.worlds import AFTER, TOPICS, UNWATCHED, did, ids, planted, planted_copy, share, topic
+from tests.worlds import AFTER, TOPICS, UNWATCHED, built, did, ids, planted, planted_copy, share, topic
 from warmfeed import InputError, NotFoundError
 from warmfeed.recall.channels import CHANNELS
 
@@ -138,3 +138,10 @@ def test_an_unknown_item_is_not_found(workspace):
 def test_asking_for_more_than_the_catalogue_gives_all_that_is_left_once(workspace):
     left = set(ids(planted().items)) - set(ids(CLICKS.filter(user_id=FANS[0])))
     assert sorted(ids(workspace.recommend(FANS[0], n=5000))) == sorted(left)
+
+
+def test_a_reason_does_not_name_a_hidden_item_that_is_a_node_of_the_graph(tmp_path):
+    items = [{"item_id": name, "title": name, "hidden": name == "secret"} for name in ("first", "second", "secret")]
+    graph = [{"head": name, "relation": "sequel", "tail": "secret"} for name in ("first", "second")]
+    feed = built(tmp_path, items, graph=graph).recommend(recent=["first"], channel="graph")
+    assert feed["reason"].to_list() == ["you watched “first” → an item that is not listed → this"]

@@ -57,6 +57,8 @@ def test_each_can_be_asked_alone_by_a_user_who_is_new(standard, name):
     feed = standard[0].recommend(recent=["travel-1", "travel-2"], channel=name, n=10)
     assert list(map(topic, feed["item_id"])).count("travel") >= 8
     assert feed["reason"].str.starts_with("because you watched").all()
+    unrelated = standard[0].recommend(recent=["travel-1"], tag="music", channel=name, n=80)
+    assert unrelated["reason"].str.starts_with("because").mean() < 0.15
 
 
 def test_asking_a_tower_imports_no_training_library(standard):

@@ -12,9 +12,7 @@ from warmfeed import Workspace
 from warmfeed.build.model import Model
 from warmfeed.build.steps import read_store
 from warmfeed.numerics.rows import Gate, Rows
-from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch, Interests
-from warmfeed.recall.channel import Corpus
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories
 from warmfeed.recall.sources import Sources
@@ -61,8 +59,7 @@ def site(tmp_path_factory):
     evidence = replace(evidence, catalog=model.pipeline.sources.catalog)
     histories = evidence.log.histories(evidence.users, evidence.catalog.size)
     liked = [[topic(id_) for id_ in evidence.catalog.ids[histories.liked.row(user)]] for user in range(USERS)]
-    corpus = Corpus(evidence.catalog, Activity.learn(histories, evidence.catalog.size), histories.liked)
-    lessons = Lessons(Nodes.learn(corpus), histories)
+    lessons = Lessons(Nodes.learn(evidence.catalog, histories.liked), histories)
     towers = {name: lessons.learned(it, lessons.trained(name, it, 6 * lessons.size, 1)) for name, it in DESIGNS.items()}
     return Site(
         model,

@@ -13,7 +13,6 @@ from warmfeed.nn.loop import set_weights
 from warmfeed.numerics.rows import Rows
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
-from warmfeed.recall.channel import Corpus
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories
 from warmfeed.recall.towers import training
@@ -99,7 +98,7 @@ def lessons(tmp_path_factory):
     rng, sizes = np.random.default_rng(0), np.arange(400) % 30 + 1
     liked = Rows.of(sizes, np.concatenate([rng.choice(catalog.size - 20, size, replace=False) for size in sizes]))
     histories = Histories(liked, np.zeros(len(liked.columns)))
-    return Lessons(Nodes.learn(Corpus(catalog, Activity.learn(histories, catalog.size), liked)), histories)
+    return Lessons(Nodes.learn(catalog, liked), histories)
 
 
 def test_no_user_learns_from_links_that_their_own_likes_made(lessons):

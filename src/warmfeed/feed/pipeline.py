@@ -26,6 +26,7 @@ from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.sources import Candidates, Sources
 from warmfeed.recall.towers.inputs import DESIGNS
 
+_UNTRAINED = "was not trained: that takes a standard build, thousands of likes, and its name in [build] towers"
 MOST_FOR_COPIES = 2_000
 POOL = 3  # diversity chooses a page from this many pages' worth of the best candidates
 
@@ -198,7 +199,7 @@ class Pipeline:
     def _channel_alone(self, batch: Batch, gate: Gate, name: str, n: int) -> Lists:
         if name not in self.sources.channels:
             fault = "has nothing to go on in this data" if name in CHANNELS else "does not exist"
-            fault = "was not trained: that takes a standard build, and thousands of likes" if name in DESIGNS else fault
+            fault = _UNTRAINED if name in DESIGNS else fault
             raise InputError(f"The channel {name!r} {fault}. There are: {', '.join(self.sources.channels)}.")
         batch = self.sources.widen(batch)
         with self.sources.asking(name) as channel:

@@ -11,6 +11,7 @@ from warmfeed.numerics.rows import Array, Gate, Rows, keep_best, top_scores
 
 EXACT_UP_TO = 100_000  # vectors
 PER_CLUSTER, SEARCHED = 250, 0.04  # that share of the vectors is searched, counting only those that the gate allows
+MOST_CLUSTERS = 4_096
 LIFT = 100.0  # makes every product of interest positive
 _BLOCK = 8_192
 
@@ -19,7 +20,9 @@ def clusters(vectors: Array) -> dict[str, Array]:
     """The `centres` by k-means, and each vector's cluster among its `members`; nothing while the vectors are few."""
     if len(vectors) <= EXACT_UP_TO:
         return {}
-    sample = vectors[np.random.default_rng(0).permutation(len(vectors))[: len(vectors) // PER_CLUSTER * 32]]
+    sample = vectors[
+        np.random.default_rng(0).permutation(len(vectors))[: min(len(vectors) // PER_CLUSTER, MOST_CLUSTERS) * 32]
+    ]
     centres = sample[::32].copy()
     for _ in range(6):
         members = Rows.singles(_nearest(sample, centres)).transposed(len(centres))
@@ -58,12 +61,12 @@ class Index(NamedTuple):
         return self.vectors[items if self.places is None else self.places[items]]
 
     def search(self, queries: Array, gate: Gate, k: int, k_new: int) -> Rows:
-        """As `top_products`. The values are the products plus `LIFT`. New items are always searched whole."""
+        """As `top_products`. The values are the products plus `LIFT`. Of many new items, the last are searched."""
         if self.centres is None or self.members is None:
             return top_scores(queries @ self.vectors.T + np.float32(LIFT), gate, k, k_new)
-        order, fresh = np.argsort(-(queries @ self.centres.T)), np.flatnonzero(gate.new & gate.allowed).astype(np.int32)
+        order, wanted = np.argsort(-(queries @ self.centres.T)), max(int(SEARCHED * len(self.vectors)), 20 * k)
+        fresh = np.flatnonzero(gate.new & gate.allowed if k_new else ()).astype(np.int32)[-wanted // 2 :]
         arrays = self.vectors, self.members.bounds, self.members.columns, gate.allowed, *gate.barred[:2]
-        wanted = max(int(SEARCHED * len(self.vectors)), 20 * k)
         return Rows(*_search(queries, order, *arrays, fresh, queries @ self.rows(fresh).T, wanted, k, k_new))
 
 

@@ -1,6 +1,6 @@
 """Small vector spaces for items, by linear algebra alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -35,6 +35,11 @@ def principal_axes(vectors: Array, dimensions: int) -> dict[str, Array]:
         return {"centre": centre, "axes": np.eye(vectors.shape[1], dtype=np.float32)}
     _, axes = np.linalg.eigh(np.cov(given, rowvar=False))
     return {"centre": centre, "axes": np.ascontiguousarray(axes[:, -dimensions:], np.float32)}
+
+
+def projected(vectors: Array, space: Mapping[str, Array]) -> Array:
+    """Unit rows along a space's `axes`, around its `centre`; rows of zeros stay so."""
+    return unit((vectors @ space["axes"] - space["centre"] @ space["axes"]) * vectors.any(axis=1, keepdims=True))
 
 
 def co_liked_axes(vectors: Array, together: Rows, dimensions: int) -> dict[str, Array]:

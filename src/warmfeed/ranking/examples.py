@@ -67,12 +67,17 @@ def recent_windows(evidence: Evidence) -> list[tuple[int, int]]:
     return [window for window in windows if window[0] >= (1 - RECENT) * len(evidence.log.item)] or windows[:1]
 
 
-def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: int) -> Examples:
-    """About `budget` requests, from the newest window of the log and then from the ones before it."""
+def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: int, draws: int = 1) -> Examples:
+    """About `budget` requests, from the newest window of the log and then from the ones before it.
+
+    Where whole users are held out, each is replayed up to `draws` times, from other points of their history.
+    """
     examples, rng = Examples(), np.random.default_rng(0)
     checked = rng.random(evidence.users) < CHECKED_SHARE
 
-    def add(features: Features, replays: Callable[[Sources, Array], Iterable[Replay]], users: Array) -> None:
+    def add(
+        features: Features, replays: Callable[[Sources, Array], Iterable[Replay]], users: Array, draws: int = 1
+    ) -> None:
         def whole(replay: Replay) -> Requests:
             return _requests(features, channels, replay)
 
@@ -83,7 +88,8 @@ def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: i
             checks = list(replays(features.sources, users[checked[users]]))
             examples.checks_asked += sum(int(np.count_nonzero(replay.liked.sizes)) for replay in checks)
             examples.checking += in_parallel(whole, checks, threads)
-        examples.training += in_parallel(sampled, replays(features.sources, users[~checked[users]]), threads)
+        for _ in range(draws):
+            examples.training += in_parallel(sampled, replays(features.sources, users[~checked[users]]), threads)
 
     windows, recent = evidence.windows(MOST_WINDOWS), len(recent_windows(evidence))
     for window, (start, end) in enumerate(windows[: max(recent, LEAST_WINDOWS)]):
@@ -100,8 +106,9 @@ def collect(evidence: Evidence, channels: Sequence[str], budget: int, threads: i
     if examples.size < few and len(evidence.log.item) >= LEAST_EVENTS:
         # A small site has few users in any window, but each of its users was new once.
         holdout = Holdout(evidence, 0, len(evidence.log.item), rng)
+        draws = int(np.clip(budget // (2 * min(len(holdout.users), few) + 1), 1, draws))
         for users in np.array_split(rng.permutation(holdout.users)[:few], USER_FOLDS):
-            add(Features(evidence.sources_without(users)), holdout.as_newcomers, users)
+            add(Features(evidence.sources_without(users)), holdout.as_newcomers, users, draws)
     return examples
 
 

@@ -21,10 +21,10 @@ from warmfeed.numerics.rows import Array, Rows
 from warmfeed.ranking.examples import recent_windows
 from warmfeed.ranking.holdout import Evidence, Holdout, answer_ranks
 from warmfeed.recall.activity import Activity
-from warmfeed.recall.channel import Corpus, Learned
+from warmfeed.recall.channel import Learned
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.channels.towers import Tower
-from warmfeed.recall.log import Log
+from warmfeed.recall.log import Histories, Log
 from warmfeed.recall.sources import PAGE, Sources
 from warmfeed.recall.towers.inputs import DESIGNS, Nodes
 from warmfeed.recall.towers.training import Lessons
@@ -36,6 +36,7 @@ FURTHER, CATCHING_UP = (
     0.25,
     0.1,
 )  # of that: to go on as another tower or to newer events, and for one that is not picked
+ANEW_LIKES = 250_000  # the most, for an older window or for a fold of users
 NEWEST_LIKES = 800_000
 CHECKED_USERS = 5_000
 _PLAINEST = "gadm-ripple"
@@ -44,9 +45,7 @@ _PLAINEST = "gadm-ripple"
 class Towers:
     def __init__(self, evidence: Evidence, names: Sequence[str], effort: Effort, threads: int) -> None:
         self._evidence, self._effort, self._threads = evidence, effort, threads
-        histories = evidence.log.histories(evidence.users, evidence.catalog.size)
-        activity = Activity.learn(histories, evidence.catalog.size)
-        self._nodes = Nodes.learn(Corpus(evidence.catalog, activity, histories.liked))
+        self._nodes = Nodes.learn(evidence.catalog, self._newest(evidence.log).liked)
         self._starts = sorted(start for start, _ in recent_windows(evidence))
         lessons = self._lessons(evidence.log.pick(slice(self._starts[0])))
         self._weights = self._trials(lessons, [name for name in DESIGNS if name in names])
@@ -62,8 +61,10 @@ class Towers:
         lessons = self._lessons(events)
         if not lessons.size:
             return {}
-        anew = end is None or end < self._starts[0]
-        weights = self._trained(lessons, self.picked, 1) if anew else self._up_to(end or 0)
+        if end is not None and end >= self._starts[0]:
+            weights = self._up_to(end)
+        else:  # all that is trained so far has met these answers
+            weights = self._trained(lessons, self.picked, min(ANEW_LIKES / self._likes(lessons), 1))
         return {self.picked: self._learned(lessons, self.picked, weights)}
 
     def others(self) -> dict[str, Learned]:
@@ -110,14 +111,19 @@ class Towers:
     def _next(self, start: int) -> int:
         return min([later for later in self._starts if later > start], default=len(self._evidence.log.item))
 
-    def _lessons(self, events: Log) -> Lessons:
+    def _newest(self, events: Log) -> Histories:
         likes = np.flatnonzero(events.weight > 0)
         events = events.pick(slice(likes[-NEWEST_LIKES] if len(likes) > NEWEST_LIKES else 0, None))
-        return Lessons(self._nodes, events.histories(self._evidence.users, self._evidence.catalog.size))
+        return events.histories(self._evidence.users, self._evidence.catalog.size)
+
+    def _lessons(self, events: Log) -> Lessons:
+        return Lessons(self._nodes, self._newest(events))
 
     def _trained(self, lessons: Lessons, name: str, share: float, start: Learned | None = None) -> Learned:
-        likes = share * min(EPOCHS * lessons.size, MOST_LIKES[self._effort])
-        return lessons.trained(name, DESIGNS[name], likes, self._threads, start)
+        return lessons.trained(name, DESIGNS[name], share * self._likes(lessons), self._threads, start)
+
+    def _likes(self, lessons: Lessons) -> int:
+        return min(EPOCHS * lessons.size, MOST_LIKES[self._effort])
 
     def _learned(self, lessons: Lessons, name: str, weights: Learned) -> Learned:
         learned, catalog = lessons.learned(DESIGNS[name], weights), self._evidence.catalog

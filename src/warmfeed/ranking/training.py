@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 REQUESTS = {"quick": 15_000, "standard": 30_000, "thorough": 60_000}
+DRAWS = {"quick": 1, "standard": 4, "thorough": 8}
 REQUESTS_PER_TREE = 70
 LEAST_REQUESTS, LEAST_CHECKS = 200, 30
 LEAST_FOR_TOWERS = 2_000
@@ -65,7 +66,7 @@ def train(evidence: Evidence, effort: Effort | None, towers: Sequence[str], thre
     log.info("Learned the channels: %s", ", ".join(channels := list(sources.channels)))
     if effort is None:
         return sources, Trained()
-    trained = fit(collect(evidence, channels, REQUESTS[effort], threads), channels, threads)
+    trained = fit(collect(evidence, channels, REQUESTS[effort], threads, DRAWS[effort]), channels, threads)
     if trained.holdout is None:
         log.info("There is too little to train a blender on, so the channels are fused with fixed weights")
     else:

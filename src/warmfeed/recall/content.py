@@ -3,7 +3,7 @@
 import numpy as np
 
 from warmfeed.numerics.rows import Array
-from warmfeed.numerics.spaces import centre_of, centred, principal_axes, unit
+from warmfeed.numerics.spaces import centre_of, centred, principal_axes, projected, unit
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channel import Learned
 
@@ -25,8 +25,7 @@ def vectors(catalog: Catalog, learned: Learned) -> Array | None:
     pictures, texts = catalog.space("picture"), catalog.space("embedding")
     if "picture_axes" not in learned or pictures is None:
         return texts
-    seen, axes = pictures.any(axis=1, keepdims=True), learned["picture_axes"]
-    pictures = unit((pictures @ axes - learned["picture_centre"] @ axes) * seen)
+    pictures = projected(pictures, {name: learned[f"picture_{name}"] for name in ("centre", "axes")})
     if "text_centre" not in learned or texts is None:
         return pictures
     joined = np.empty((catalog.size, texts.shape[1] + pictures.shape[1]), np.float32)

@@ -22,3 +22,8 @@ def citing(catalog: Catalog, anchors: Array, wording: str) -> list[str | None]:
     verbs = [VERBS.get(domain, "chose") for domain in catalog.domains.names]
     cited = zip(anchors.tolist(), catalog.domains.codes[anchors].tolist(), catalog.names[anchors], strict=True)
     return [wording.format(verbs[domain], name) if anchor >= 0 else None for anchor, domain, name in cited]
+
+
+def by_way_of(catalog: Catalog, cited: str, node: str) -> str:
+    """A path through the graph. A node that is itself an item is named as one, so not if it was taken down."""
+    return f"{cited} → {catalog.names[catalog.numbers[node]] if node in catalog.numbers else node} → this"

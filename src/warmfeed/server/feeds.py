@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warmfeed.data.errors import ChannelError, WarmfeedError
+from warmfeed.data.errors import ChannelError, InputError, WarmfeedError
 from warmfeed.feed.pipeline import Lists, Page
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.channels.trending import Trending, first_open
@@ -64,6 +64,9 @@ class Feeds:
             seen, pipeline = batch.seen, lister.pipeline
             gate = lister.gate(askers, lister.in_a_domain(filters), seen)
             lap("history")
+            if page.channel and page.channel not in pipeline.sources.channels:
+                metrics.CHANNEL_FAILURES.labels(page.channel).inc()
+                self._complain(InputError(f"An arm gets the default feed: the snapshot has no channel {page.channel}."))
             while True:
                 page = page if page.channel in pipeline.sources.channels else replace(page, channel=None)
                 try:

@@ -39,6 +39,8 @@ class Follower:
         self._refused: tuple[int | None, float] = None, 0.0
         self._event_seconds = self._erase_at = 0.0
         self._revised: tuple[View, int, Availability] | None = None
+        arms = live.settings.experiment.arms.values() if live.settings.experiment else ()
+        self._arm_channels = {arm.channel for arm in arms if arm.channel}
         self.view = self._warmed(live.load(live.snapshots.current()))
         metrics.SNAPSHOT.set(self.view.snapshot or 0)
 
@@ -136,6 +138,8 @@ class Follower:
         askers = [Asker("", tuple(lister.catalog.ids[np.flatnonzero(lister.available)[:2]]))]
         with suppress(Exception):  # a fault is for a request to meet, which knows how to fall back
             batch = lister.batch(askers)
-            lister.pipeline.feed(batch, lister.gate(askers, Filters(), batch.seen), Page())
+            gate = lister.gate(askers, Filters(), batch.seen)
+            for channel in (None, *(self._arm_channels & lister.pipeline.sources.channels.keys())):
+                lister.pipeline.feed(batch, gate, Page(channel=channel))
             lister.catalog.tag_terms("")
         return view

@@ -11,7 +11,7 @@ from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channel import Corpus, Learned
-from warmfeed.recall.reasons import citing, closest_anchors
+from warmfeed.recall.reasons import by_way_of, citing, closest_anchors
 
 PROFILE_TERMS = 80
 FAN_OUT = 200  # items that one term leads to, and as many new ones, so that a tag on everything costs little
@@ -97,7 +97,9 @@ class Graph(SharedTerms):
 
     def _worded(self, anchors: Array, items: Array, terms: Array) -> Sequence[str | None]:
         cited, nodes = citing(self.catalog, anchors, "you {} {}"), super()._worded(anchors, items, terms)
-        return [anchor and f"{anchor} → {node} → this" for anchor, node in zip(cited, nodes, strict=True)]
+        return [
+            anchor and node and by_way_of(self.catalog, anchor, node) for anchor, node in zip(cited, nodes, strict=True)
+        ]
 
 
 class Words(SharedTerms):

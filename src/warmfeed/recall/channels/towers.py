@@ -12,15 +12,17 @@ from warmfeed.nn.session import Graph
 from warmfeed.numerics.index import LIFT, Index
 from warmfeed.numerics.packing import group_of
 from warmfeed.numerics.rows import Array, Gate, Rows
+from warmfeed.numerics.spaces import unit
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channel import Corpus, Learned
-from warmfeed.recall.reasons import citing
+from warmfeed.recall.reasons import by_way_of, citing
 from warmfeed.recall.towers.inputs import DESIGNS, ENTITIES, LENGTH, SECOND_HOP, Design, Nodes, expanded, log_prior
 
 _BLOCK = 16_384  # items
 _USERS_AT_ONCE = 64
+CLOSE = 0.3  # the cosine from which a reason may cite an anchor
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Tower:
     name: ClassVar[str]
     features: ClassVar[tuple[str, ...]] = ("chance", "affinity", "standing")
     weight: ClassVar[float] = 1.0
-    places: ClassVar[tuple[int, int]] = (40, 20)
+    places: ClassVar[tuple[int, int]] = (35, 45)
     optional: ClassVar[bool] = True
     live: ClassVar[bool] = False
 
@@ -128,10 +130,13 @@ class Tower:
         )
         rows, (steps, places) = np.arange(len(anchors)), np.divmod(strengths.argmax(axis=1), near.tails.shape[2])
         has_path, via = strengths.any(axis=1), near.tails[rows, steps, places]
-        # With no path, the anchor that the tower holds closest.
-        likeness = np.einsum("isw,iw->is", bound.table[anchors], bound.index.rows(items.columns)[:, :-1])
-        cited = anchors[rows, np.where(has_path, steps, likeness.argmax(axis=1))] - first
-        cited[~has_path & (likeness.max(axis=1) <= 0)] = -1
+        # With no path, the closest anchor, if it is close and the history raises the item's chance.
+        vectors = unit(bound.table[anchors].reshape(-1, bound.table.shape[1])).reshape(
+            *anchors.shape, bound.table.shape[1]
+        )
+        cosines = np.einsum("isw,iw->is", vectors, unit(bound.index.rows(items.columns)[:, :-1]))
+        cited = anchors[rows, np.where(has_path, steps, cosines.argmax(axis=1))] - first
+        cited[~has_path & ((cosines.max(axis=1) < CLOSE) | (self.measure(batch, items)[2] <= 0))] = -1
         reasons = citing(self.catalog, cited, "because you {} {}")
         through = np.flatnonzero(has_path & (via < first))
         names = bound.entities.names(self.catalog.terms, via[through])
@@ -139,7 +144,7 @@ class Tower:
             (own.tails == via[:, None]) & (own.relations == PREDICTED)
         ).any(axis=1)
         for at, name in zip(through.tolist(), names, strict=True):
-            reasons[at] = f"{reasons[at]} → {'likely ' * bool(unsure[at])}{name} → this"
+            reasons[at] = by_way_of(self.catalog, reasons[at] or "", "likely " * bool(unsure[at]) + name)
         return reasons
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.numerics.scan import Scan
-from warmfeed.numerics.spaces import co_liked_axes, principal_axes, unit
+from warmfeed.numerics.spaces import co_liked_axes, principal_axes, projected
 from warmfeed.recall import content, likeness
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
@@ -72,16 +72,9 @@ class Projected(Space):
     def _axes(cls, vectors: Array, corpus: Corpus) -> Learned:
         return principal_axes(vectors, 128)
 
-    @classmethod
-    def projected(cls, learned: Learned, catalog: Catalog) -> Array:
-        vectors = cls._vectors(catalog, learned)
-        if vectors is None or not learned:
-            return np.zeros((catalog.size, 0), np.float32)
-        projected = vectors @ learned["axes"] - learned["centre"] @ learned["axes"]
-        return unit(projected * vectors.any(axis=1, keepdims=True))
-
     def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
-        super().__init__(self.projected(learned, catalog), catalog)
+        vectors, none = self._vectors(catalog, learned), np.zeros((catalog.size, 0), np.float32)
+        super().__init__(projected(vectors, learned) if vectors is not None and learned else none, catalog)
         self.new_scan = self.scan.among(np.flatnonzero(activity.new(catalog)))
 
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:

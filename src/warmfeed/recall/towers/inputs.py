@@ -12,16 +12,17 @@ import polars as pl
 from warmfeed.graph.typed import LINKED, Edges, Entities, knowledge, linked
 from warmfeed.numerics.packing import flattened, group_of
 from warmfeed.numerics.rows import Array, Rows
+from warmfeed.numerics.spaces import principal_axes, projected
+from warmfeed.recall import content
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import Catalog
-from warmfeed.recall.channel import Corpus, Learned
-from warmfeed.recall.channels.vectors import Embedding, OwnVectors
+from warmfeed.recall.channel import Learned
 
 LENGTH = 20  # the newest likes that are read
 MOST_IDS = 60_000  # the most liked items have an embedding of their own
 ENTITIES = slice(LINKED, None)
 SECOND_HOP = np.array([0, 1, LINKED])  # the places that are followed from a tail
-_SPACES = (Embedding, OwnVectors)
+DIMENSIONS = 128  # of the content vector, and of the user's own
 
 
 class Design(NamedTuple):
@@ -58,14 +59,14 @@ class Nodes:
     learned: Learned
 
     @classmethod
-    def learn(cls, corpus: Corpus) -> Nodes:
-        catalog = corpus.catalog
+    def learn(cls, catalog: Catalog, liked: Rows) -> Nodes:
         imported = catalog.frame.select(node="nodes", relation="relations").explode("node", "relation").drop_nulls()
-        groups = {kind.name: kind.learn(corpus) for kind in _SPACES}
+        groups = {"joining": content.learn(catalog)}
+        groups |= {name: principal_axes(vectors, DIMENSIONS) for name, vectors in _spaces(catalog, groups["joining"])}
         groups["entities"] = Entities.of(catalog.terms, imported.cast(pl.String))._asdict()
-        fans = corpus.activity.fans
-        liked = np.argsort(-fans, kind="stable")[: min(MOST_IDS, np.count_nonzero(fans))]
-        return cls(catalog, flattened(groups) | {"liked": liked.astype(np.int32)})
+        fans = np.bincount(liked.columns, minlength=catalog.size)
+        most = np.argsort(-fans, kind="stable")[: min(MOST_IDS, np.count_nonzero(fans))]
+        return cls(catalog, flattened(groups) | {"liked": most.astype(np.int32)})
 
     @cached_property
     def entities(self) -> Entities:
@@ -74,8 +75,10 @@ class Nodes:
     @cached_property
     def contents(self) -> Array:
         """Float32 [nodes, dimensions], which are zero for entities and have at least one dimension."""
-        spaces = [kind.projected(group_of(self.learned, kind.name), self.catalog) for kind in _SPACES]
-        return np.pad(np.hstack(spaces), ((self.entities.first_item, 0), (0, 1)))
+        blocks = [np.zeros((self.catalog.size, 1), np.float32)]
+        for name, vectors in _spaces(self.catalog, group_of(self.learned, "joining")):
+            blocks += [projected(vectors, space)] if (space := group_of(self.learned, name)) else []
+        return np.pad(np.hstack(blocks), ((self.entities.first_item, 0), (0, 0)))
 
     @cached_property
     def ids(self) -> Array:
@@ -100,6 +103,11 @@ class Nodes:
             for array in edges:
                 array[first:] = array[order]
         return edges
+
+
+def _spaces(catalog: Catalog, joining: Learned) -> list[tuple[str, Array]]:
+    spaces = {"content": content.vectors(catalog, joining), "own": catalog.space("vector")}
+    return [(name, vectors) for name, vectors in spaces.items() if vectors is not None]
 
 
 def expanded(heads: Array, edges: Edges, places: slice | Array = slice(None)) -> dict[str, Array]:

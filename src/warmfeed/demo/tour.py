@@ -9,6 +9,7 @@ import polars as pl
 
 from warmfeed.data.errors import InputError, ModelError
 from warmfeed.demo.sample import NEW_VIDEO, Sample, make_sample
+from warmfeed.workspace.tagger import Tagger
 from warmfeed.workspace.verbs import Workspace
 
 TOPIC = "cricket"  # of the new video
@@ -64,17 +65,9 @@ def _seeing(workspace: Workspace) -> Iterator[Stop]:
     except ModelError as error:
         yield str(error), None
         return
-    tags = (
-        workspace.tag(items.select("item_id"))
-        .filter(source="picture")
-        .group_by("item_id")
-        .agg(tags=pl.col("tag").head(3))
-    )
-    seen = workspace.analyze(items.select("item_id")).join(tags, on="item_id", how="left")
-    yield (
-        f"All are titled “{TITLE}”:",
-        items.join(seen, on="item_id", maintain_order="left").select("shows", "category", "tags"),
-    )
+    tags = Tagger().tag(items.drop("shows"), n=10).filter(source="picture").unique("item_id", keep="first")
+    seen = items.join(tags, on="item_id", maintain_order="left").select("shows", "tag", "score")
+    yield f"All are titled “{TITLE}”. With no training, their pictures give:", seen
     near = workspace.similar(items["item_id"][1], n=100).join(items, on="item_id", maintain_order="left")
     yield (
         "Those among the items like the piano keys, where only one of two copies appears:",

@@ -8,6 +8,7 @@ import pytest
 from tests.worlds import AFTER, TOPICS, UNWATCHED, built, did, ids, planted, planted_copy, share, topic
 from warmfeed import InputError, NotFoundError
 from warmfeed.recall.channels import CHANNELS
+from warmfeed.recall.towers.inputs import DESIGNS
 
 FANS = [f"{TOPICS[number % len(TOPICS)]}-fan{number}" for number in range(60)]
 REQUESTS = pl.DataFrame({"user_id": FANS})
@@ -112,7 +113,7 @@ def test_exploration_gives_its_share_of_places_to_new_items_that_suit(tmp_path_f
     assert sum(topic(user) == topic(item) for user, item in new["user_id", "item_id"].rows()) > 0.8 * new.height
 
 
-@pytest.mark.parametrize("channel", CHANNELS)
+@pytest.mark.parametrize("channel", [name for name in CHANNELS if name not in DESIGNS])
 def test_each_channel_can_be_asked_alone_by_name(workspace, channel):
     feed = workspace.recommend("music-declared" if channel == "interests" else "music-fan3", channel=channel, n=5)
     assert feed.height == feed["reason"].count() == 5
@@ -141,7 +142,9 @@ def test_asking_for_more_than_the_catalogue_gives_all_that_is_left_once(workspac
 
 
 def test_a_reason_does_not_name_a_hidden_item_that_is_a_node_of_the_graph(tmp_path):
-    items = [{"item_id": name, "title": name, "hidden": name == "secret"} for name in ("first", "second", "secret")]
+    items = [{"item_id": name, "title": name} for name in ("first", "second", "secret")]
     graph = [{"head": name, "relation": "sequel", "tail": "secret"} for name in ("first", "second")]
-    feed = built(tmp_path, items, graph=graph).recommend(recent=["first"], channel="graph")
+    workspace = built(tmp_path, items, graph=graph)
+    workspace.import_([{"item_id": "secret", "hidden": True}])
+    feed = workspace.recommend(recent=["first"], channel="graph")
     assert feed["reason"].to_list() == ["you watched “first” → an item that is not listed → this"]

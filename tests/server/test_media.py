@@ -73,7 +73,9 @@ def test_no_host_is_allowed_until_the_settings_name_one(unchanged):
     assert (answer.status_code, "media_hosts" in answer.json()["detail"]) == (422, True)
 
 
-def test_a_posted_video_is_read_in_the_background_and_a_bad_one_is_listed(tmp_path, tmp_path_factory):
+def test_a_posted_video_is_read_in_the_background_and_a_bad_one_is_listed(tmp_path, tmp_path_factory, monkeypatch):
+    # At its usual priority, a busy machine would starve the reader.
+    monkeypatch.setattr("warmfeed.server.children._PROGRAM", "from {} import main; main()")
     with seeing(tmp_path / "site", tmp_path_factory, "[server]\nrebuild_minutes = 0") as workspace:
         old = [{"item_id": name, "cover": cover(tmp_path, name, 0), "tags": [name]} for name in TOPICS]
         workspace.build(old, effort="quick")

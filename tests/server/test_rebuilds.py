@@ -12,7 +12,7 @@ import pytest
 
 from tests.server.serving import EVENTS, ITEMS, configured, eventually, from_now, ids, in_process
 from tests.worlds import tiny_model, videos
-from warmfeed.server import follower, rebuilds
+from warmfeed.server import children, follower
 
 OFTEN = "rebuild_minutes = 0.001"
 one_database = pytest.mark.parametrize("new_database_url", ["sqlite"], indirect=True)
@@ -30,7 +30,7 @@ def builders(monkeypatch):
                 self.environment = options["env"]
                 started.append(self)
 
-    monkeypatch.setattr(rebuilds.subprocess, "Popen", Noted)
+    monkeypatch.setattr(children.subprocess, "Popen", Noted)
     return started
 
 

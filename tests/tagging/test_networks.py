@@ -117,13 +117,14 @@ def small(monkeypatch):
     module = Transformer(Sizes(units=9, written=5, tags=3, categories=1, dimensions=4)).eval()
     units = torch.tensor([[2, 7, 1, 7], [3, 8, 0, 0]])
     symbols = torch.tensor([[2, 6, 7, 6], [3, 6, 0, 0]])
-    return module, (units, torch.ones(2, 4, 5, dtype=torch.long), torch.randn(2, 4), torch.tensor([1, 0]), symbols)
+    marks, pictures = torch.ones(2, 4, 5, dtype=torch.long), torch.zeros(2, 2, 1)
+    return module, (units, marks, torch.randn(2, 4), torch.tensor([1, 0]), pictures, symbols)
 
 
 @torch.no_grad()
 def test_steps_with_the_cache_give_the_likelihood_that_training_sees(small):
     module, inputs = small
-    units, symbols, tags = inputs[0], inputs[4], torch.tensor([[6, 4], [3, 6]])
+    units, symbols, tags = inputs[0], inputs[5], torch.tensor([[6, 4], [3, 6]])
     _, memory, crossed, cache, _, following = module.read(*inputs)
     likelihood = torch.ones(2)
     for step in (0, 1):
@@ -153,10 +154,17 @@ def test_the_sentence_vector_enters_at_three_points(small):
 def test_the_exported_graph_agrees_with_the_module_at_other_sizes(small):
     module, inputs = small
     arrays = dict(
-        zip(("units", "marks", "vectors", "categories", "symbols"), map(torch.Tensor.numpy, inputs), strict=True)
+        zip(
+            ("units", "marks", "vectors", "categories", "pictures", "symbols"),
+            map(torch.Tensor.numpy, inputs),
+            strict=True,
+        )
     )
     graph = Graph(exported(module, "read", arrays, READ_OUTPUTS))
-    fewer = {name: array[:1] if name in ("vectors", "categories") else array[:1, :3] for name, array in arrays.items()}
+    fewer = {
+        name: array[:1] if name in ("vectors", "categories", "pictures") else array[:1, :3]
+        for name, array in arrays.items()
+    }
     for got, wanted in zip(graph(**fewer).values(), module.read(*map(torch.from_numpy, fewer.values())), strict=True):
         assert np.allclose(got, wanted, atol=1e-4)
 

@@ -101,7 +101,7 @@ def test_a_few_tagged_items_are_learned_from_without_a_ranker(tmp_path):
 
 
 def test_the_tagger_alone_needs_tags(tmp_path):
-    with pytest.raises(WorkspaceError, match="No item has both a text and tags"):
+    with pytest.raises(WorkspaceError, match="No item has both content and tags"):
         new_workspace(tmp_path).build(unseen(), only="tags")
 
 

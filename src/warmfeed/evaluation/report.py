@@ -36,14 +36,15 @@ def evaluate(evidence: Evidence, effort: Effort, settings: Settings) -> pl.DataF
     start = evidence.window_before(end)
     past = replace(evidence, log=evidence.log.pick(slice(start)))
     rng, threads = np.random.default_rng(0), cores(settings.threads)
-    log.info("Training on the first %s events, and testing on the last %s", f"{start:,}", f"{end - start:,}")
-    sources, trained = train(past, effort, settings.build.towers, threads)
+    untrained = past.without_channels()
     holdout = Holdout(evidence, start, end, rng) if start else None
-    replays = list(holdout.at_start(sources, rng.permutation(holdout.users)[:USERS])) if holdout else []
+    replays = list(holdout.at_start(untrained, rng.permutation(holdout.users)[:USERS])) if holdout else []
     if not any(len(replay.liked.columns) for replay in replays):
         raise WorkspaceError(
             "There are too few events to evaluate: the newest hold no like of an item new to its user."
         )
+    log.info("Training on the first %s events, and testing on the last %s", f"{start:,}", f"{end - start:,}")
+    sources, trained = train(past, effort, settings.build.towers, threads)
     pipeline = Pipeline(sources, trained.blender)
 
     answers = Rows.stack([replay.liked for replay in replays])

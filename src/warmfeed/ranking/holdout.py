@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from warmfeed.numerics.rows import Array, Gate, Rows
+from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channel import Learned
@@ -46,6 +47,11 @@ class Evidence:
     def sources_without(self, users: Array) -> Sources:
         """Channels that have never met `users`."""
         return self._sources(self.log.pick(~np.isin(self.log.user, users)), None)
+
+    def without_channels(self, end: int | None = None) -> Sources:
+        """Only the items' activity before `end`, which is all that replaying requests needs."""
+        histories = self.log.pick(slice(end)).histories(self.users, self.catalog.size)
+        return Sources.bind(self.catalog, Activity.learn(histories, self.catalog.size), {})
 
     def _sources(self, events: Log, end: int | None) -> Sources:
         towers = self.teach(events, end) if self.teach else {}

@@ -25,17 +25,15 @@ from warmfeed.recall.channel import Learned
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.channels.towers import Tower
 from warmfeed.recall.log import Histories, Log
-from warmfeed.recall.sources import PAGE, Sources
+from warmfeed.recall.sources import PAGE
 from warmfeed.recall.towers.inputs import DESIGNS, Nodes
 from warmfeed.recall.towers.training import Lessons
 
 log = logging.getLogger(__name__)
 
 EPOCHS, MOST_LIKES = 10, {"standard": 1_200_000, "thorough": 3_600_000}  # from nothing
-FURTHER, CATCHING_UP = (
-    0.25,
-    0.1,
-)  # of that: to go on as another tower or to newer events, and for one that is not picked
+FURTHER = 0.25  # of that, to go on as another tower or to newer events
+CATCHING_UP = 0.1  # likewise, for a tower that is not picked
 ANEW_LIKES = 250_000  # the most, for an older window or for a fold of users
 NEWEST_LIKES = 800_000
 CHECKED_USERS = 5_000
@@ -97,13 +95,11 @@ class Towers:
         """Each tower's NDCG@10 on each request of the window after its training."""
         evidence, start, rng = self._evidence, self._starts[0], np.random.default_rng(0)
         catalog, holdout = evidence.catalog, Holdout(evidence, start, self._next(start), rng)
-        activity = Activity.learn(evidence.log.pick(slice(start)).histories(evidence.users, catalog.size), catalog.size)
-        replays = list(
-            holdout.mixed(Sources.bind(catalog, activity, {}), rng.permutation(holdout.users)[:CHECKED_USERS])
-        )
+        before = evidence.without_channels(start)
+        replays = list(holdout.mixed(before, rng.permutation(holdout.users)[:CHECKED_USERS]))
         owners, scores = Rows.stack([Rows.empty(0), *(replay.liked for replay in replays)]).owners, {}
         for name, weights in self._weights.items():
-            tower = CHANNELS[name](self._learned(lessons, name, weights), catalog, activity)
+            tower = CHANNELS[name](self._learned(lessons, name, weights), catalog, before.activity)
             ranks = [answer_ranks(tower.propose(one.batch, one.gate, PAGE, 0), one.liked) for one in replays]
             scores[name] = list_measures(owners, np.concatenate([np.empty(0), *ranks]))["ndcg@10"]
         return scores

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 import results
+from loaded import Loaded
 from report import tables
 from tasks import LIST_LENGTH, Task
 from threadpoolctl import threadpool_limits
 
-from warmfeed import Workspace
-from warmfeed.build.steps import read_store
 from warmfeed.metrics.measures import list_measures
 from warmfeed.numerics.index import Index, clusters
 from warmfeed.numerics.rows import Gate, Rows
@@ -27,7 +26,6 @@ from warmfeed.recall.batch import Batch
 from warmfeed.recall.channels.towers import Tower
 from warmfeed.recall.towers.inputs import DESIGNS, Design, Nodes
 from warmfeed.recall.towers.training import Lessons
-from warmfeed.tagging.model import TagModel
 
 VARIANTS = {
     "sequence": DESIGNS["sequence"],
@@ -36,39 +34,24 @@ VARIANTS = {
     "shuffled": Design("ripple", shuffled=True),
 }
 BANDS = {"1": (1, 1), "2-3": (2, 3), "more": (4, np.inf), "sparse": (1, 3), "all": (1, np.inf)}
-CHUNK = 256
 
 
 class Benchmark:
     """Each tower is trained from nothing on all of train, on one thread, for as many likes as a standard build's."""
 
     def __init__(self, task: Task, folder: Path) -> None:
-        graph = task.path("graph")
-        with Workspace(folder) as workspace:
-            workspace.import_(task.path("items"), task.path("train"), graph if graph.exists() else None)
-            builder = workspace.builder()
-            self.evidence = read_store(
-                workspace.store, workspace.settings, builder._tagging(TagModel()), builder.encoder
-            ).evidence
-            users = workspace.store.events()["user_id"].reverse().unique(maintain_order=True)
+        self.loaded = Loaded.of(task, folder)
+        self.evidence = self.loaded.evidence
         self.catalog = catalog = self.evidence.catalog
         histories = self.evidence.log.histories(self.evidence.users, catalog.size)
         self.activity = Activity.learn(histories, catalog.size)
         self.lessons = Lessons(Nodes.learn(catalog, histories.liked), histories)
-        asked = task.read("test").join(users.to_frame().with_row_index("user"), on="user_id")
-        self.asked = asked.with_columns(item=catalog.find(asked["item_id"])).group_by("user").agg("item").sort("user")
 
     @cached_property
     def requests(self) -> list[tuple[Batch, Gate, Rows]]:
-        """The users whom train knows, with their answers."""
-        log, size, requests = self.evidence.log, self.catalog.size, []
-        order, bounds = log.by_user(self.evidence.users)
-        for some in self.asked.iter_slices(CHUNK):
-            users = some["user"].to_numpy()
-            batch = Batch.of(log.between(order, bounds[users], bounds[users + 1], size))
-            answers = Rows.of(some["item"].list.len().to_numpy(), some["item"].explode().to_numpy())
-            requests.append((batch, Gate(self.catalog.listed, batch.seen, np.zeros(size, bool)), answers))
-        return requests
+        """Every user of the test, with their answers."""
+        asked = [(Batch.of(histories), items) for histories, items in self.loaded.asked(self.loaded.task.read("test"))]
+        return [(batch, Gate.open(self.catalog.size, batch.seen), answers) for batch, answers in asked]
 
     def tower(self, design: Design, share: float = 1) -> tuple[Tower, float]:
         started, likes = time.perf_counter(), share * min(EPOCHS * self.lessons.size, MOST_LIKES["standard"])

@@ -47,3 +47,11 @@ def _measure(answers: pl.DataFrame) -> dict[str, float]:
         .agg(**measures)
     )
     return requests.select(pl.col(*measures).mean(), requests=pl.len()).row(0, named=True)
+
+
+def click_scores(scored: pl.DataFrame) -> dict[str, float]:
+    """The AUC of `score` for `clicked`, over all rows and within users, who count by their rows."""
+    clicks = pl.col("clicked").sum().cast(pl.Float64)
+    area = (pl.col("score").rank().filter("clicked").mean() - (clicks + 1) / 2) / (pl.len() - clicks)
+    users = scored.group_by("user_id").agg(area=area, rows=pl.len()).filter(pl.col("area").is_finite())
+    return {"auc": scored.select(area).item(), "gauc": users["area"].dot(users["rows"]) / users["rows"].sum()}

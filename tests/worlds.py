@@ -27,6 +27,7 @@ WORDS = {
     "gaming": "joystick speedrun dungeon pixel arcade respawn",
 }
 TOPICS = list(WORDS)
+SLANG = {name: f"make{(place + 1) % len(TOPICS)}0" for place, name in enumerate(TOPICS)}
 PER_TOPIC, USERS = 80, 600
 UNWATCHED = 5  # the last items of each topic have no events
 CLICKED_IF_OWN, CLICKED_IF_OTHER = 0.8, 0.03
@@ -144,3 +145,28 @@ def planted_folder(tmp_path_factory) -> Path:
 def planted_copy(tmp_path_factory, settings: str = "") -> Workspace:
     folder = shutil.copytree(planted_folder(tmp_path_factory), tmp_path_factory.mktemp("copy") / "planted")
     return new_workspace(folder, settings, tiny_model(tmp_path_factory))
+
+
+@cache
+def shop() -> World:
+    """Users such as `music-fan3` buy, search and watch within an hour. No word or tag tells a product's topic.
+
+    Products are named like `music-product7`, and a search for a topic is one of `SLANG`, which no video has.
+    """
+    rng = np.random.default_rng(2)
+    films = videos(40).with_columns(domain=pl.lit("video"))
+    products = pl.DataFrame(
+        {"item_id": f"{name}-product{number}", "title": f"thing{number} make{place}{number % 3}", "domain": "product"}
+        for number in range(20)
+        for place, name in enumerate(TOPICS)
+    )
+    rows = []
+    for user in range(900):
+        name, minute = TOPICS[user % len(TOPICS)], rng.uniform(0, AFTER)
+        items = [f"{name}-{number}" for number in rng.choice(40, 5, replace=False)]
+        items += [f"{name}-product{number}" for number in rng.choice(20, 3, replace=False)]
+        fan = f"{name}-fan{user}"
+        rows += [{"user_id": fan, "query": SLANG[name], "event": "search", "timestamp": at(minute - 1)}]
+        rows += did(fan, *rng.permutation(items).tolist(), minute=minute)
+    events = pl.DataFrame(rows, infer_schema_length=None).sort("timestamp")
+    return World(pl.concat([films, products], how="diagonal"), events, None, None)

@@ -21,6 +21,18 @@ def table_with(stops, column):
     return table
 
 
+def table_after(stops, said):
+    (table,) = (table for words, table in stops if said in words)
+    return table
+
+
+def test_a_shopper_who_has_watched_nothing_gets_videos_on_what_they_bought_and_searched_for(toured):
+    feed = table_after(toured[1], "shopper").join(make_sample().items, on="title")
+    topics = feed["category"].str.split("/").list.last().to_list()
+    assert min(topics.count("gardening"), topics.count("music")) >= 1
+    assert feed["reason"].str.contains("searched for").any()
+
+
 def test_the_tour_says_that_its_sample_is_made_up(toured):
     _, stops = toured
     assert "made-up" in stops[0][0]
@@ -29,7 +41,7 @@ def test_the_tour_says_that_its_sample_is_made_up(toured):
 def test_two_clicks_on_cooking_bring_a_feed_of_cooking_with_reasons(toured):
     _, stops = toured
     cooking = make_sample().items.filter(pl.col("category").str.ends_with("cooking"))
-    feed = table_with(stops, "reason")
+    feed = table_after(stops, "no rebuild")
     assert feed["reason"].count() == feed.height > 0
     assert feed.join(cooking, on="title", how="semi").height >= feed.height / 2
 

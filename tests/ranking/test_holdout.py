@@ -22,7 +22,9 @@ def evidence():
     item[-1] = LATECOMER
     weight = rng.choice(np.array([1, 1, 1, 3, 0, -3], np.float32), EVENTS)
     items = pl.DataFrame({"item_id": f"i{number}", "tags": [f"t{number % 5}"]} for number in range(ITEMS + 1))
-    return Evidence(Catalog.of(items), Log(user, item, np.arange(EVENTS, dtype=float), weight), USERS, {})
+    return Evidence(
+        Catalog.of(items), Log(user, item, np.arange(EVENTS, dtype=float), weight, weight * np.nan), USERS, {}
+    )
 
 
 def replays(evidence, kind):

@@ -9,27 +9,28 @@ from tests.worlds import planted_copy, topic
 from warmfeed import InputError
 from warmfeed.ranking import examples, towers
 from warmfeed.recall.towers.inputs import DESIGNS
-from warmfeed.recall.towers.training import Lessons
 
 
 @pytest.fixture(scope="module")
 def standard(tmp_path_factory):
     """With how many likes each training could see, and the ends of the logs that the blender's channels learned."""
-    met, taught, trained, teach = {}, [], Lessons.trained, towers.Towers.teach
+    met, taught, trained, teach = {}, [], towers.Towers._trained, towers.Towers.teach
 
-    def training(lessons, name, design, likes, threads, start=None):
-        weights = trained(lessons, name, design, likes, threads, start)
+    def training(self, lessons, name, share, start=None):
+        weights = trained(self, lessons, name, share, start)
         met[id(weights)] = max(len(lessons.liked.columns), met[id(start)][0] if start else 0), weights
         return weights
 
     def teaching(self, events, end):
         learned = teach(self, events, end)
         if end in self._by_end:
-            taught.append((met[id(self._by_end[end])][0], int((events.weight > 0).sum())))
+            taught.extend(
+                (met[id(weights)][0], int((events.weight > 0).sum())) for weights in self._by_end[end].values()
+            )
         return learned
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Lessons, "trained", training)
+        patch.setattr(towers.Towers, "_trained", training)
         patch.setattr(towers.Towers, "teach", teaching)
         patch.setattr(examples, "FEW_IF_LASTING", 0)
         patch.setattr(examples, "FEW_REQUESTS", 0)

@@ -16,14 +16,17 @@ from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories
 from warmfeed.recall.sources import Sources
+from warmfeed.recall.towers import two_tower
 from warmfeed.recall.towers.inputs import DESIGNS, Nodes
+from warmfeed.recall.towers.things import Things
 from warmfeed.recall.towers.training import Lessons
+from warmfeed.recall.trail import Query, Trail
 from warmfeed.store.snapshots import Snapshots
 
 USERS, K, K_NEW = 24, 10, 3
 NO_EVENTS = Histories(Rows.empty(0), np.empty(0))
 IMPERSONAL = {"trending", "fresh"}
-BY_CONTENT = ["tags", "authors", "graph", "words", "embedding", "taste", "vectors", "factors", "interests"]
+BY_CONTENT = ["tags", "authors", "graph", "words", "embedding", "taste", "vectors", "factors", "interests", "searches"]
 
 pytestmark = pytest.mark.parametrize("name", CHANNELS)
 
@@ -36,12 +39,15 @@ class Site:
     topics: list[str]
 
     def batch(self, users=range(USERS)):
-        """Planted users, who also declare their topic."""
+        """Planted users, who also declare their topic and search for it."""
         rows = np.array(users, np.int64)
         standing = self.histories.standing
         times = standing.weighted(np.arange(len(standing.columns))).take(rows).values.astype(np.int64)
         interests = {row: Interests((self.topics[user],), ((),)) for row, user in enumerate(users)}
-        return self.sources.widen(Batch.of(Histories(standing.take(rows), self.histories.time[times]), interests))
+        queries = [Query(self.topics[user], (), None) for user in users]
+        searched = Trail(Rows.singles(~np.arange(len(rows))), np.full(len(rows), 2e9), queries)
+        histories = Histories(standing.take(rows), self.histories.time[times])
+        return self.sources.widen(Batch.of(histories, interests, searched=searched))
 
     def propose(self, name, batch, sources=None, k=K, k_new=K_NEW):
         sources = sources or self.sources
@@ -61,6 +67,12 @@ def site(tmp_path_factory):
     liked = [[topic(id_) for id_ in evidence.catalog.ids[histories.liked.row(user)]] for user in range(USERS)]
     lessons = Lessons(Nodes.learn(evidence.catalog, histories.liked), histories)
     towers = {name: lessons.learned(it, lessons.trained(name, it, 6 * lessons.size, 1)) for name, it in DESIGNS.items()}
+    two = two_tower.Lessons(
+        Things.learn(evidence.catalog),
+        lessons.nodes.learned["liked"],
+        histories.trail.where(histories.standing.values > 0),
+    )
+    towers["two-tower"] = two.learned(two.trained(6 * two.size, 1))
     return Site(
         model,
         Sources.learn(evidence.catalog, histories, towers),
@@ -186,6 +198,7 @@ def test_reasons_are_true(site, name):
                 facts = {"trending": sources.activity.fans[item] > 0, "new": sources.new[item]}
                 facts["from the catalogue"] = True
                 facts[f"your interest: {site.topics[user]}"] = site.topics[user] in rows[item]["tags"]
+                facts[f"because you searched for “{site.topics[user]}”"] = site.topics[user] in rows[item]["tags"]
                 assert _is_true(reason, rows[item], liked, facts), reason
     assert given >= USERS
 

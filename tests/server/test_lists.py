@@ -268,3 +268,21 @@ def test_what_the_command_line_imports_beside_a_running_server_is_served(api):
         beside.import_([{"item_id": "imported"}, {"item_id": "music-0", "hidden": True}])
     assert "music-0" not in api.everything()
     eventually(lambda: "imported" in api.everything())
+
+
+def test_rank_gives_each_candidates_click_probability(api):
+    ranking = api.post("rank", {"user_id": "music-fan0", "item_ids": ["travel-11", "music-3"]})
+    near, far = (item["click_probability"] for item in ranking["items"])
+    assert 0 < far < near < 1
+
+
+def test_a_posted_search_changes_the_next_feed(api):
+    api.post("events", [{"user_id": "seeker", "query": "telescope"}])
+    page = api.get("feed", user_id="seeker", n=3)
+    assert [item["reason"] for item in page["items"]] == ["because you searched for “telescope”"] * 3
+
+
+def test_an_audience_is_users_with_scores(api):
+    users = api.get("audience", item_id="music-11", n=4)["users"]
+    assert sorted(user["user_id"] for user in users) == [f"music-fan{n}" for n in range(4)]
+    assert all(0 < user["score"] < 1 for user in users)

@@ -13,6 +13,7 @@ from warmfeed.encoders.text import TextEncoder
 from warmfeed.media.reader import MediaReader
 from warmfeed.recall.batch import Interests
 from warmfeed.recall.catalog import Catalog, folded
+from warmfeed.recall.trail import Query
 from warmfeed.signals.language import language_code
 from warmfeed.signals.sight import Sight, has_picture, names_media, summarised
 from warmfeed.signals.tokens import tokenize
@@ -134,3 +135,8 @@ def declared_interests(users: pl.DataFrame, encoder: TextEncoder | None) -> dict
         for user_id, names, language in rows
         if names or language
     }
+
+
+def understood_queries(texts: list[str], encoder: TextEncoder | None, keep: bool = True) -> list[Query]:
+    vectors = list(encoder.encode(texts, keep=keep)) if encoder else [None] * len(texts)
+    return [Query(text, tuple(tokenize(text)), vector) for text, vector in zip(texts, vectors, strict=True)]

@@ -23,6 +23,8 @@ from warmfeed.store.database import Marks
 from warmfeed.store.snapshots import Contents
 from warmfeed.tagging.model import TagModel
 
+_BLENDER = ("channels", "dropped", "leaders", "shown_in", "semi_says")
+
 
 @dataclass(frozen=True)
 class Model:
@@ -55,6 +57,7 @@ class Model:
         groups = {"activity": sources.activity.arrays(), **{f"channel.{k}": v for k, v in sources.learned.items()}}
         for name, forest in (("relevance", blender.relevance), ("clicks", blender.clicks)):
             groups[name] = {} if forest is None else forest._asdict()
+        groups["semi"] = blender.semi
         manifest = {
             "marks": asdict(self.marks),
             "reading": asdict(self.reading),
@@ -63,7 +66,7 @@ class Model:
             "text_revision": self.text_revision,
             "image_encoder": self.image_encoder,
             "channels": list(sources.learned),
-            "blender": {"channels": blender.channels, "dropped": blender.dropped, "leaders": blender.leaders},
+            "blender": {name: getattr(blender, name) for name in _BLENDER if getattr(blender, name) is not None},
             "report": self.report,
             "tagger": self.tagger.manifest,
         }
@@ -77,11 +80,11 @@ class Model:
         # A snapshot from before tags were predicted holds neither those nor the terms.
         catalog = Catalog(contents.catalog, terms) if terms else Catalog.of(contents.catalog)
         learned = {name: group(f"channel.{name}") for name in manifest["channels"]}
-        sources = Sources.bind(catalog, Activity(**group("activity")), learned)
+        sources = Sources.bind(catalog, Activity.of(group("activity")), learned)
         relevance, clicks = (Forest(**held) if held else None for held in (group("relevance"), group("clicks")))
-        channels, dropped, leaders = (tuple(manifest["blender"][key]) for key in ("channels", "dropped", "leaders"))
+        choices: dict[str, Any] = {name: tuple(held) for name, held in manifest["blender"].items()}
         return cls(
-            pipeline=Pipeline(sources, Blender(channels, dropped, leaders, relevance, clicks)),
+            pipeline=Pipeline(sources, Blender(relevance=relevance, clicks=clicks, semi=group("semi"), **choices)),
             reading=Reading(**manifest["reading"]),
             marks=Marks(**manifest["marks"]),
             has_items=manifest["has_items"],

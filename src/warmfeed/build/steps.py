@@ -7,13 +7,22 @@ import shutil
 import time
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from warmfeed.build.inputs import catalog_rows, declared_interests, sight_of, text_encoder, unknown_rows, with_media
+from warmfeed.build.inputs import (
+    catalog_rows,
+    declared_interests,
+    sight_of,
+    text_encoder,
+    understood_queries,
+    unknown_rows,
+    with_media,
+)
 from warmfeed.build.media import MediaQueue
 from warmfeed.build.model import Model
 from warmfeed.build.tags import queue_for_review, respelled, with_predicted
@@ -45,6 +54,7 @@ log = logging.getLogger(__name__)
 _CHECKPOINTS = Path("cache", "checkpoints")
 _DESCRIBING = ("title", "description", "category", "author", "vector", "cover", "video")
 OLDER_LIKES = 5  # of each user, from before the window
+SEARCHES_PER_USER = 50
 GONE_PER_LIVE, LEAST_GONE = 3, 50_000
 
 
@@ -83,9 +93,14 @@ def read_store(store: Store, settings: Settings, tagging: Tagging, encoder: Text
     numbers, user_ids = number_users(events["user_id"])
     history = reading.log(arrays, numbers, catalog, settings.events)
     declared = store.users().join(user_ids.to_frame().with_row_index("number"), on="user_id")
-    interests = declared_interests(declared, encoder if catalog.space("embedding") is not None else None)
+    encoder = encoder if catalog.space("embedding") is not None else None
+    interests = declared_interests(declared, encoder)
     by_number = {number: interests[id_] for id_, number in declared["user_id", "number"].rows() if id_ in interests}
-    return Material(Evidence(catalog, history, len(user_ids), by_number, has_items), reading, marks, has_items)
+    understood = partial(understood_queries, encoder=encoder)
+    searches = reading.searches(arrays, numbers, catalog, settings.events, understood, SEARCHES_PER_USER)
+    block = settings.build.time_block_minutes * 60 if reading.timed else reading.step
+    evidence = Evidence(catalog, history, len(user_ids), by_number, has_items, searches, block)
+    return Material(evidence, reading, marks, has_items)
 
 
 @dataclass(frozen=True)
@@ -188,16 +203,18 @@ class Builder:
         """With no effort, no blender is trained."""
         material = self._material(tagger, encoder)
         evidence = material.evidence
-        sources, trained = train(evidence, effort, self.settings.build.towers, cores(self.settings.threads))
+        sources, trained = train(evidence, effort, self.settings.build, cores(self.settings.threads))
         revision = encoder.revision if encoder and evidence.catalog.space("embedding") is not None else None
-        report = {
+        report: dict[str, Any] = {
             "items": int(np.count_nonzero(evidence.catalog.listed)),
             "events": len(evidence.log.item),
             "users": evidence.users,
             "ranker": "fusion" if trained.blender.relevance is None else "blender",
             "holdout": trained.holdout,
             "channels": trained.channels,
-        } | ({"towers": trained.towers} if trained.towers else {})
+        }
+        further = {"searches": len(evidence.searches.user), "towers": trained.towers, "semi": trained.semi}
+        report |= {name: held for name, held in further.items() if held}
         text_model = "" if revision is None else self.settings.text_model
         pipeline = Pipeline(sources, trained.blender)
         model = Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)

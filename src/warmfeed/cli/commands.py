@@ -14,7 +14,7 @@ from warmfeed.cli.output import emit, emit_record, show_evaluation, show_experim
 from warmfeed.data.errors import InputError
 
 if TYPE_CHECKING:
-    from warmfeed.data.schemas import Kind
+    from warmfeed.data.schemas import Exported
 
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(tags.app)
@@ -153,6 +153,18 @@ def similar(
 
 
 @app.command()
+def audience(
+    item: Annotated[str, Argument(help="An item's id.")],
+    n: Annotated[int, Option("-n", help="How many users.")] = 100,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """The users who are likeliest to want an item."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit(partial(opened.audience, item, n=n), output)
+
+
+@app.command()
 def trending(
     n: o.Length = 20,
     domain: o.Domain = None,
@@ -192,10 +204,15 @@ def export(
     events: o.Events = None,
     graph: o.Graph = None,
     users: o.Users = None,
+    user_vectors: Annotated[
+        Path | None, Option(metavar="FILE", help="The two-tower model's vector of each user.")
+    ] = None,
+    item_vectors: Annotated[Path | None, Option(metavar="FILE", help="And of each item.")] = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
 ) -> None:
-    """Write stored tables, in a form that imports back."""
-    given: dict[Kind, Path | None] = {"items": items, "events": events, "graph": graph, "users": users}
+    """Write stored tables, in a form that imports back, or vectors."""
+    given: dict[Exported, Path | None] = {"items": items, "events": events, "graph": graph, "users": users}
+    given |= {"user_vectors": user_vectors, "item_vectors": item_vectors}
     paths = {kind: path for kind, path in given.items() if path is not None}
     if not paths:
         raise InputError("Name a file for at least one table, as in --items items.parquet.")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from warmfeed.data.settings import EventSettings
 
 LIKED_FROM, DISLIKED_UP_TO = 0.7, 0.5  # shares of the rating scale
+USUAL_SECONDS = 30.0  # stands in for a duration that is not given
 LUKEWARM = -0.01  # a middling rating: the item was seen, and neither liked nor disliked
 
 
@@ -19,6 +20,7 @@ class Events(NamedTuple):
     """The store's events as arrays, with NaN for no value."""
 
     item_ids: pl.Series | Sequence[str]
+    queries: pl.Series | Sequence[str | None]
     names: list[str]  # distinct
     kinds: NDArray[Any]  # each event's place in `names`
     seq: NDArray[Any]
@@ -26,22 +28,25 @@ class Events(NamedTuple):
     rating: NDArray[Any]
     clicked: NDArray[Any]
     watch_time: NDArray[Any]
+    value: NDArray[Any]
 
     @classmethod
     def of(cls, frame: pl.DataFrame) -> Events:
         names = frame["event"].unique().to_list()
         kinds = frame["event"].cast(pl.Enum(names)).to_physical().to_numpy()
-        numbers = (frame[name].cast(pl.Float32).to_numpy() for name in ("rating", "clicked", "watch_time"))
-        return cls(frame["item_id"], names, kinds, frame["seq"].to_numpy(), seconds(frame["timestamp"]), *numbers)
+        numbers = (frame[name].cast(pl.Float32).to_numpy() for name in ("rating", "clicked", "watch_time", "value"))
+        order = frame["seq"].to_numpy(), seconds(frame["timestamp"])
+        return cls(frame["item_id"], frame["query"], names, kinds, *order, *numbers)
 
     @classmethod
     def of_rows(cls, rows: Sequence[Sequence[Any]]) -> Events:
         """From the store's `event_rows_of`. For the few rows of a request, a frame would cost more than the rest."""
-        seq, _, item_ids, micros, events, *values = zip(*rows, strict=True) if rows else [()] * 8
+        seq, _, item_ids, micros, events, *values, queries = zip(*rows, strict=True) if rows else [()] * 10
         places: dict[str, int] = {}
         kinds = np.array([places.setdefault(name, len(places)) for name in events], np.int64)
-        numbers = np.array(values, np.float32)
-        return cls(item_ids, list(places), kinds, np.array(seq), np.array(micros, np.float64) / 1e6, *numbers)
+        numbers = np.array(values, np.float64).clip(-1e30, 1e30).astype(np.float32)
+        order = np.array(seq), np.array(micros, np.float64) / 1e6
+        return cls(item_ids, queries, list(places), kinds, *order, *numbers)
 
 
 def seconds(times: pl.Series) -> NDArray[Any]:
@@ -61,6 +66,12 @@ def rating_scale(events: Events, settings: EventSettings) -> float:
     if top <= 1 and ratings.min() < 1:  # ones alone are more likely one star than thumbs up
         return 1.0
     return next((scale for scale in (5.0, 10.0, 100.0) if top <= scale), float(top))
+
+
+def depths(events: Events, durations: NDArray[np.float64]) -> NDArray[np.float32]:
+    """How far each event went, from 0 toward 1, or NaN: by the share that was watched, or else by its `value`."""
+    watched = events.watch_time / np.where(durations > 0, durations, USUAL_SECONDS)
+    return (1 - 1 / (1 + np.where(np.isnan(watched), events.value, watched).clip(0))).astype(np.float32)
 
 
 def weigh(

@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 
 Kind = Literal["items", "events", "graph", "users"]
+Exported = Literal[Kind, "user_vectors", "item_vectors"]
 ReadKind = Literal["items", "events", "graph", "users", "requests", "pairs", "vocabulary", "decisions"]
 
 TIME = pl.Datetime("us", "UTC")

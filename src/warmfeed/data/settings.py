@@ -16,7 +16,8 @@ FROM_ENVIRONMENT = ("database_url", "threads")  # as WARMFEED_DATABASE_URL, whic
 NAME = r"^[\w .-]{1,100}$"
 Effort = Literal["quick", "standard", "thorough"]
 Fusion = Literal["both", "early", "deep", "none"]
-Tower = Literal["sequence", "gadm-ripple", "gadm-ripple-2", "gadm-kgat", "sgga", "sggga"]
+Tower = Literal["sequence", "gadm-ripple", "gadm-ripple-2", "gadm-kgat", "sgga", "sggga", "two-tower"]
+TOWERS: tuple[Tower, ...] = get_args(Tower)
 Part = Literal["feed", "tags"]
 
 WEIGHTS = {
@@ -105,7 +106,9 @@ class ServerSettings(Section):
 class BuildSettings(Section):
     window_events: int = Field(5_000_000, ge=1)
     keep_snapshots: int = Field(3, ge=1)
-    towers: tuple[Tower, ...] = get_args(Tower)  # those that are trained, from standard effort up
+    towers: tuple[Tower, ...] = TOWERS  # those that are trained, from standard effort up
+    semi: bool = True  # likewise
+    time_block_minutes: float = Field(60.0, gt=0)
 
 
 class TagSettings(Section):

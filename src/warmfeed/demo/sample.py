@@ -27,6 +27,11 @@ NEW_VIDEO = {
     "author": "channel-new-1",
     "duration": 42.0,
 }
+PRODUCTS = {
+    "product-1": "Balcony garden kit with tomato seeds and potting soil",
+    "product-2": "Watering can for plants",
+}
+SEARCH = "guitar song"
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Sample:
         tastes: Every viewer's true `languages` and `topics`, as lists. For checking feeds, not for import.
         new_video: One untagged, uncategorised English cricket video, published after the last event.
         newcomer: Two clicks on Hindi cooking videos by a user with no other history, after the last event.
+        products: Two things for gardening, in a domain of their own.
+        shopper: A user who searches for music and then buys both products, and who has watched nothing.
     """
 
     items: pl.DataFrame
@@ -48,6 +55,8 @@ class Sample:
     tastes: pl.DataFrame
     new_video: pl.DataFrame
     newcomer: pl.DataFrame
+    products: pl.DataFrame
+    shopper: pl.DataFrame
 
 
 def make_sample(seed: int = 0) -> Sample:
@@ -79,7 +88,17 @@ def make_sample(seed: int = 0) -> Sample:
         timestamp=pl.Series([end + timedelta(minutes=minutes) for minutes in (2, 3)]),
         event=pl.lit("click"),
     )
-    return Sample(items, events, users, tastes, new_video, newcomer)
+    products = pl.DataFrame({"item_id": list(PRODUCTS), "title": list(PRODUCTS.values()), "domain": "product"})
+    shopper = pl.DataFrame(
+        {
+            "user_id": "shopper",
+            "item_id": [None, *PRODUCTS],
+            "query": [SEARCH, None, None],
+            "timestamp": [end + timedelta(minutes=minutes) for minutes in (4, 5, 6)],
+            "event": ["search", "purchase", "purchase"],
+        }
+    )
+    return Sample(items, events, users, tastes, new_video, newcomer, products, shopper)
 
 
 def _times(seconds: NDArray[np.int64]) -> pl.Series:

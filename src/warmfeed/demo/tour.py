@@ -1,4 +1,4 @@
-"""The demo: build the sample, then meet a user with two clicks and a video with none."""
+"""The demo: build the sample, then meet a user with two clicks, a shopper with no views, and a video with none."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from warmfeed.data.errors import InputError, ModelError
-from warmfeed.demo.sample import NEW_VIDEO, Sample, make_sample
+from warmfeed.demo.sample import NEW_VIDEO, SEARCH, Sample, make_sample
 from warmfeed.workspace.tagger import Tagger
 from warmfeed.workspace.verbs import Workspace
 
@@ -40,6 +40,13 @@ def tour(folder: Path | None, media: bool = True) -> Iterator[Stop]:
         yield (
             "Their feed, with no rebuild:",
             described(workspace.recommend(sample.newcomer["user_id"][0], n=6), "reason"),
+        )
+
+        workspace.import_(sample.products, sample.shopper)
+        bought = " and ".join(f"“{title}”" for title in sample.products["title"])
+        yield (
+            f"A shopper who has never watched a video searches for “{SEARCH}”, and buys {bought}. Their videos:",
+            described(workspace.recommend(sample.shopper["user_id"][0], n=6), "reason"),
         )
 
         workspace.import_(items=sample.new_video)

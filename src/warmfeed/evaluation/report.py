@@ -44,7 +44,7 @@ def evaluate(evidence: Evidence, effort: Effort, settings: Settings) -> pl.DataF
             "There are too few events to evaluate: the newest hold no like of an item new to its user."
         )
     log.info("Training on the first %s events, and testing on the last %s", f"{start:,}", f"{end - start:,}")
-    sources, trained = train(past, effort, settings.build.towers, threads)
+    sources, trained = train(past, effort, settings.build, threads)
     pipeline = Pipeline(sources, trained.blender)
 
     answers = Rows.stack([replay.liked for replay in replays])
@@ -95,7 +95,7 @@ def _models(pipeline: Pipeline, settings: FeedSettings) -> dict[str, Lister]:
     plain = Page(plain=True)
     models = {"feed": feed(pipeline, Page(settings=settings)), "plain feed": feed(pipeline, plain)}
     models |= {"baseline: popularity": popular, "baseline: item neighbours": neighbours}
-    models |= {f"only {name}": feed(pipeline, Page(channel=name)) for name in sources.channels}
+    models |= {f"only {name}": feed(pipeline, Page(channel=name)) for name in pipeline.alone}
     for name in sources.channels:
         if name not in blender.dropped:
             models[f"without {name}"] = feed(pipeline.without(name), plain)

@@ -9,6 +9,7 @@ from warmfeed.recall.sources import Sources
 
 DISLIKE_COST = 4.0  # in log odds, for an item just like a disliked one
 INTEREST_BOOST, INTEREST_HALF_LIFE = 6.0, 4.0  # a declared interest counts for less as likes pile up
+SEARCH_BOOST = 4.0
 SHOWN_BEFORE = 0.5
 UNREAD_LANGUAGE, UNDECLARED_LANGUAGE = 0.6, 1e-3
 
@@ -32,6 +33,13 @@ def interests(sources: Sources, batch: Batch, items: Rows) -> Array | float:
     boost = INTEREST_BOOST / (1 + batch.length / INTEREST_HALF_LIFE)
     with sources.asking("interests") as channel:
         return 1 + boost.repeat(items.sizes) * channel.measure(batch, items)[0]
+
+
+def searches(sources: Sources, batch: Batch, items: Rows) -> Array | float:
+    if not len(batch.searches.columns) or "searches" not in sources.channels:
+        return 1.0
+    with sources.asking("searches") as channel:
+        return 1 + SEARCH_BOOST * channel.measure(batch, items)[0]
 
 
 def shown_before(batch: Batch, items: Rows) -> Array | float:

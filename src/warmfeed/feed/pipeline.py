@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warmfeed.data.errors import InputError
-from warmfeed.data.settings import FeedSettings, Rule
+from warmfeed.data.settings import TOWERS, FeedSettings, Rule
 from warmfeed.feed import adjustments
 from warmfeed.feed.copies import Copies
 from warmfeed.feed.explanations import INDIRECT, explain
@@ -18,15 +18,15 @@ from warmfeed.feed.exploration import explored, prospects
 from warmfeed.feed.resemblance import Content
 from warmfeed.feed.rules import Rules
 from warmfeed.numerics.rows import Array, Gate, Rows
-from warmfeed.ranking.blender import Blender
+from warmfeed.ranking.blender import Blender, chance
 from warmfeed.ranking.features import Features
 from warmfeed.ranking.fusion import fuse
+from warmfeed.ranking.semi.ranker import SEMI, Semi
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.sources import Candidates, Sources
-from warmfeed.recall.towers.inputs import DESIGNS
 
-_UNTRAINED = "was not trained: that takes a standard build, thousands of likes, and its name in [build] towers"
+UNTRAINED = "was not trained: that takes a standard build, thousands of likes, and [build] settings that allow it"
 MOST_FOR_COPIES = 2_000
 POOL = 3  # diversity chooses a page from this many pages' worth of the best candidates
 
@@ -71,6 +71,15 @@ class Pipeline:
         return Copies.of(self.sources.catalog) if self.drops_copies else None
 
     @cached_property
+    def semi(self) -> Semi | None:
+        return Semi(self.blender.semi, self.sources.catalog) if self.blender.semi else None
+
+    @property
+    def alone(self) -> list[str]:
+        """What can be asked for its own list."""
+        return [*self.sources.channels, *[SEMI] * bool(self.blender.semi)]
+
+    @cached_property
     def _asked(self) -> Sources:
         return self.sources.only(self.sources.channels.keys() - self.blender.dropped)
 
@@ -78,7 +87,7 @@ class Pipeline:
         """Over newer sources, keeping what depends only on a catalogue that is still the same."""
         pipeline = replace(self, sources=sources)
         if sources.catalog is self.sources.catalog:
-            vars(pipeline).update(content=self.content, copies=self.copies, rules=self.rules)
+            vars(pipeline).update(content=self.content, copies=self.copies, rules=self.rules, semi=self.semi)
         return pipeline
 
     def without(self, channel: str) -> Pipeline:
@@ -92,7 +101,7 @@ class Pipeline:
         for size in self._sizes(page.n):
             candidates = self._asked.gather(batch, gate, size, promoted)
             lap("recall")
-            scores, factors = self._scores(candidates, page.plain)
+            scores = _scaled(self._relevance(candidates), factors := self._factors(candidates, page.plain))
             lap("rank")
             if page.plain or not self.copies:
                 break
@@ -115,21 +124,24 @@ class Pipeline:
         lap("explain")
         return Lists(listed.items.weighted(scores[picks]), reasons)
 
-    def rank(self, batch: Batch, gate: Gate, items: Rows) -> Lists:
-        """A caller's own `items`, distinct within a row, by relevance. Those that the user has acted on come last."""
-        candidates = self._asked.gather(batch, gate, given=items)
-        given = np.flatnonzero(candidates.given(items))
-        scores, _ = self._scores(candidates, plain=False, given=True)
-        seen = items.lookup(batch.seen) != 0
-        order = np.lexsort((-scores[given], seen, items.owners))
-        listed = candidates.pick(items.bounds, given[order])
+    def rank(self, batch: Batch, gate: Gate, items: Rows) -> tuple[Lists, Array]:
+        """A caller's own `items`, distinct within a row, with the best first, and the chance of a click on each.
+
+        Those that the user has acted on come last.
+        """
+        candidates, unadjusted, chances = self._given(batch, gate, items)
+        scores, seen = _scaled(unadjusted, self._factors(candidates, plain=False)), items.lookup(batch.seen) != 0
+        order = np.lexsort((-scores, seen, items.owners))
+        listed = candidates.pick(items.bounds, order)
         reasons = np.where(listed.items.values > 0, explain(self.sources, listed), "your candidate")
         reasons[seen[order]] = "already seen"
-        return Lists(listed.items.weighted(np.where(seen, 0, scores[given])[order]), reasons)
+        return Lists(listed.items.weighted(np.where(seen, 0, scores)[order]), reasons), chances[order]
 
     def similar(self, items: Array, gate: Gate, n: int) -> Rows:
         """By the agreement of the channels that start from an item, with no regard to what is popular."""
-        sources = self.sources.only(self.sources.channels.keys() - {"trending", "fresh", "interests", *DESIGNS})
+        sources = self.sources.only(
+            self.sources.channels.keys() - {"trending", "fresh", "interests", "searches", *TOWERS}
+        )
         if not sources.channels:
             return Rows.empty(len(items))
 
@@ -146,10 +158,26 @@ class Pipeline:
 
     def click_chances(self, batch: Batch, gate: Gate, items: Rows) -> Array:
         """For each of `items`, which are distinct within a row."""
-        candidates = self._asked.gather(batch, gate, given=items)
-        if self.blender.clicks is None:
-            return self._scores(candidates, plain=True, given=True)[0][candidates.given(items)]
-        return self.blender.click_chances(self.features, candidates)[candidates.given(items)]
+        return self._given(batch, gate, items)[2]
+
+    def _given(self, batch: Batch, gate: Gate, items: Rows) -> tuple[Candidates, Array, Array]:
+        """`items` as candidates, each measured in its own domain; the model's scores; and the chances of a click."""
+        domains = self.sources.catalog.domains
+        scores, chances, offered = np.zeros((3, len(items.columns)), np.float32)
+        ranks = {name: np.empty_like(chances) for name in self._asked.channels}
+        for code in np.unique(codes := domains.codes[items.columns]).tolist():
+            some, within = items.where(mine := codes == code), gate.allowed & (domains.codes == code)
+            candidates = self._asked.gather(batch, gate._replace(allowed=within), given=some)
+            batch, given = candidates.batch, candidates.given(some)
+            if self.blender.knows_clicks(domains.names[code]):
+                scores[mine] = chances[mine] = self.blender.click_chances(self.features, candidates, given, self.semi)
+            else:
+                scores[mine] = self._relevance(candidates, given=True)[given]
+                chances[mine] = _scaled(scores[mine], self._factors(candidates.where(given), plain=True))
+            offered[mine] = candidates.items.values[given]
+            for name, held in ranks.items():
+                held[mine] = candidates.ranks[name][given]
+        return Candidates(batch, items.weighted(offered), ranks), scores, chances
 
     def _sizes(self, n: int) -> Iterator[int]:
         """How many to ask the channels for, in turn, while copies of one video crowd out the rest of a list."""
@@ -169,19 +197,23 @@ class Pipeline:
                 break
         return items.where(kept)
 
-    def _scores(self, candidates: Candidates, plain: bool, given: bool = False) -> tuple[Array, Array]:
-        """Each candidate's score, and the factor on its odds that is part of that."""
+    def _relevance(self, candidates: Candidates, given: bool = False) -> Array:
+        scores = self.blender.scores(self.features, candidates, self.semi)
+        if given and self.blender.relevance is None:
+            # Fusion knows only the channels' short lists, so content has to tell a caller's candidates apart.
+            scores += 0.3 * self.content.closest(candidates.items, candidates.batch.anchors) * (1 - scores)
+        return scores
+
+    def _factors(self, candidates: Candidates, plain: bool) -> Array:
+        """On each candidate's odds."""
         batch, items = candidates.batch, candidates.items
         factors = np.ones(len(items.columns), np.float32)
         factors *= adjustments.dislikes(self.content, batch, items) * adjustments.interests(self.sources, batch, items)
+        factors *= adjustments.searches(self.sources, batch, items)
         if not plain:
             factors *= adjustments.shown_before(batch, items) * adjustments.languages(self.sources, batch, items)
             factors *= self.rules.boosts[items.columns]
-        scores = self.blender.scores(self.features, candidates)
-        if given and self.blender.relevance is None:
-            # Fusion knows only the channels' short lists, so content has to tell a caller's candidates apart.
-            scores += 0.3 * self.content.closest(items, batch.anchors) * (1 - scores)
-        return _scaled(scores, factors), factors
+        return factors
 
     def _arranged(self, candidates: Candidates, scores: Array, factors: Array, page: Page) -> tuple[Array, Array]:
         """The rows' bounds and the candidates' positions, after diversity and exploration."""
@@ -197,10 +229,14 @@ class Pipeline:
         return explored(listed, best._replace(columns=newcomers), new, page.n, settings.exploration, page.start)
 
     def _channel_alone(self, batch: Batch, gate: Gate, name: str, n: int) -> Lists:
-        if name not in self.sources.channels:
+        if name not in self.alone:
             fault = "has nothing to go on in this data" if name in CHANNELS else "does not exist"
-            fault = _UNTRAINED if name in DESIGNS else fault
-            raise InputError(f"The channel {name!r} {fault}. There are: {', '.join(self.sources.channels)}.")
+            fault = UNTRAINED if name in (*TOWERS, SEMI) else fault
+            raise InputError(f"The channel {name!r} {fault}. There are: {', '.join(self.alone)}.")
+        if self.semi and name == SEMI:
+            found = self._asked.gather(batch, gate, n)
+            best, picks = found.items.weighted(chance(self.semi.scores(self.features, batch, found.items))).best(n)
+            return Lists(best, explain(self.sources, found.pick(best.bounds, picks)))
         batch = self.sources.widen(batch)
         with self.sources.asking(name) as channel:
             items = channel.propose(batch, gate, n, 0)

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from warmfeed.graph.terms import Terms
-from warmfeed.numerics.rows import Array, Rows
+from warmfeed.numerics.rows import Array, Rows, places_in
 
 FIELDS = ("tags", "authors", "graph")
 LINKED, KNOWN = 5, 7  # an item's places for Swing's links, and for entities
@@ -86,7 +86,7 @@ def knowledge(entities: Entities, terms: Mapping[str, Terms]) -> Edges:
     edges = Edges(*(np.zeros((entities.first_item + size, LINKED + KNOWN), kind) for kind in ("i4", "i1", "f4")))
     heads = items + entities.first_item
     # Each relation's best edge comes before any relation's second.
-    turns = _places(heads.astype(np.int64) * RELATIONS + relations, -weights)
+    turns = places_in(heads.astype(np.int64) * RELATIONS + relations, -weights)
     _fill(edges, heads, nodes, relations, weights, turns - weights, LINKED, KNOWN)
     _fill(edges, nodes, heads, relations + RELATIONS, weights, -items, 0, LINKED + KNOWN)
     return edges
@@ -101,16 +101,9 @@ def linked(edges: Edges, links: Rows, first_item: int) -> Edges:
     return edges
 
 
-def _places(groups: Array, keys: Array) -> Array:
-    """Each entry's place in its group, by ascending key."""
-    order, places = np.lexsort((keys, groups)), np.empty(len(groups), np.int64)
-    places[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
-    return places
-
-
 def _fill(
     edges: Edges, heads: Array, tails: Array, relations: Array, weights: Array, keys: Array, first: int, count: int
 ) -> None:
-    kept = (places := _places(heads, keys)) < count
+    kept = (places := places_in(heads, keys)) < count
     for array, values in zip(edges, (tails, relations, weights), strict=True):
         array[heads[kept], first + places[kept]] = values[kept]

@@ -10,18 +10,31 @@ LEAST_ABOVE = 20  # cases above a bar, without which its precision is not known
 
 def platt(scores: NDArray[Any], hits: NDArray[Any], weights: NDArray[Any] | float = 1.0) -> tuple[float, float]:
     """The slope and intercept that turn scores into log odds."""
+    slope, intercept = _logistic(scores[None], hits, weights, [(0.1, 20)])
+    return slope, intercept
+
+
+def joint(
+    first: NDArray[Any], second: NDArray[Any], hits: NDArray[Any], weights: NDArray[Any] | float = 1.0
+) -> list[float]:
+    """Likewise two slopes and an intercept, for a sum of two scores."""
+    return _logistic(np.stack([first, second]), hits, weights, [(0, 20)] * 2)
+
+
+def _logistic(
+    scores: NDArray[Any], hits: NDArray[Any], weights: NDArray[Any] | float, bounds: list[tuple[float, float]]
+) -> list[float]:
     from scipy.optimize import minimize
     from scipy.special import expit
 
-    shares = np.broadcast_to(weights / hits.sum(), hits.shape)
+    shares, scores = np.broadcast_to(weights / hits.sum(), hits.shape), scores.astype(np.float64)
 
     def loss(line: NDArray[Any]) -> tuple[float, NDArray[Any]]:
-        odds = line[0] * scores.astype(np.float64) + line[1]
+        odds = line[:-1] @ scores + line[-1]
         errors = shares * (expit(odds) - hits)
-        return shares @ (np.logaddexp(0, odds) - hits * odds), np.array([errors @ scores, errors.sum()])
+        return shares @ (np.logaddexp(0, odds) - hits * odds), np.append(scores @ errors, errors.sum())
 
-    slope, intercept = minimize(loss, [1.0, -5.0], jac=True, bounds=[(0.1, 20), (-50, 50)]).x
-    return slope, intercept
+    return minimize(loss, [*[1 / len(scores)] * len(scores), -5.0], jac=True, bounds=[*bounds, (-50, 50)]).x.tolist()
 
 
 def bars(chances: NDArray[Any], hits: NDArray[Any], precisions: NDArray[Any]) -> NDArray[Any]:

@@ -46,6 +46,12 @@ def gains(ranks: NDArray[Any], relevant: NDArray[Any]) -> NDArray[np.float64]:
     return (ranks <= 10) / np.log2(ranks + 1) / _IDEAL[np.minimum(relevant, 10)]
 
 
+def auc(scores: NDArray[Any], hits: NDArray[Any]) -> float:
+    """The chance that a hit scores above a miss; ties count half."""
+    misses = np.sort(scores[~hits])
+    return float(sum(misses.searchsorted(scores[hits], side).mean() for side in ("left", "right")) / (2 * len(misses)))
+
+
 def interval(values: NDArray[np.float64]) -> tuple[float, float, float]:
     """The mean of values in [0, 1], and its 95% interval.
 

@@ -10,7 +10,7 @@ import numpy as np
 from warmfeed.numerics.rows import Array, Gate, Rows, keep_best, top_scores
 
 EXACT_UP_TO = 100_000  # vectors
-PER_CLUSTER, SEARCHED = 250, 0.04  # that share of the vectors is searched, counting only those that the gate allows
+PER_CLUSTER, SEARCHED = 250, 0.025  # that share of the vectors is searched, counting only those that the gate allows
 MOST_CLUSTERS = 4_096
 LIFT = 100.0  # makes every product of interest positive
 _BLOCK = 8_192

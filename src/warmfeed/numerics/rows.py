@@ -86,8 +86,8 @@ class Rows(NamedTuple):
         return np.arange(len(self.columns)) - self.bounds[:-1].repeat(self.sizes)
 
     def dense(self, values: Array, fill: int = 0) -> Array:
-        """`values` [entries] laid out as [rows, the longest row], and at least one wide."""
-        laid = np.full((self.height, self.sizes.max(initial=1)), fill, values.dtype)
+        """`values` [entries, ...] laid out as [rows, the longest row, ...], and at least one wide."""
+        laid = np.full((self.height, self.sizes.max(initial=1), *values.shape[1:]), fill, values.dtype)
         laid[self.owners, self.places] = values
         return laid
 
@@ -109,10 +109,13 @@ class Rows(NamedTuple):
         """The first `limit` entries of each row; the limit is one number, or one for each row."""
         return self.where(self.places < (limit if isinstance(limit, int) else limit.repeat(self.sizes)))
 
+    def entries(self, rows: Array) -> Array:
+        """Where the entries of some rows stand."""
+        return spans(self.bounds[rows], self.bounds[1:][rows] - self.bounds[:-1][rows])
+
     def take(self, rows: Array) -> Rows:
-        sizes = self.sizes[rows]
-        entries = spans(self.bounds[rows], sizes)
-        return Rows.of(sizes, self.columns[entries], self.values[entries])
+        entries = self.entries(rows)
+        return Rows.of(self.bounds[1:][rows] - self.bounds[:-1][rows], self.columns[entries], self.values[entries])
 
     def padded(self, height: int) -> Rows:
         """With empty rows added, up to `height`."""
@@ -174,6 +177,13 @@ def scratch(width: int) -> tuple[Array, Array, Array]:
 def spans(starts: Array, sizes: Array) -> Array:
     """The ranges [start, start + size), end to end."""
     return np.arange(sizes.sum()) + (starts - (sizes.cumsum() - sizes)).repeat(sizes)
+
+
+def places_in(groups: Array, *keys: Array) -> Array:
+    """Each entry's place in its group, by ascending key and then in the order given."""
+    order, places = np.lexsort((*keys, groups)), np.empty(len(groups), np.int64)
+    places[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    return places
 
 
 def positions(table: Array, wanted: Array) -> Array:

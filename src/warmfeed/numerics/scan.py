@@ -30,10 +30,13 @@ class Scan(NamedTuple):
         blocks = steps.reshape(len(steps) // LANES, LANES, steps.shape[1]).transpose(0, 2, 1)
         return self._replace(searched=items.astype(np.int32), blocks=np.ascontiguousarray(blocks))
 
-    def nearest(self, anchors: Rows, gate: Gate, k: int, k_new: int) -> Rows:
-        """As `top_products`, by the product of each item with the weighted sum of a row's anchors."""
-        barred = gate.barred
-        return Rows(*_nearest(*self, *anchors, gate.allowed, barred.bounds, barred.columns, gate.new, k, k_new))
+    def nearest(self, anchors: Rows, gate: Gate, k: int, k_new: int, vectors: Array | None = None) -> Rows:
+        """As `top_products`, by the product of each item with the weighted sum of a row's anchors.
+
+        Those are items, or else rows of `vectors`.
+        """
+        steps = self.steps if vectors is None else vectors / self.scales
+        return Rows(*_nearest(steps, *self[1:], *anchors, gate.allowed, *gate.barred[:2], gate.new, k, k_new))
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -57,7 +60,7 @@ def _nearest(
     steps: Array, scales: Array, searched: Array, blocks: Array, anchor_bounds: Array, anchors: Array, weights: Array,
     allowed: Array, barred_bounds: Array, barred: Array, new: Array, k: int, k_new: int,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
-    height, width = len(anchor_bounds) - 1, len(steps)
+    height, width = len(anchor_bounds) - 1, len(allowed)
     bounds = np.zeros(height + 1, np.int64)
     columns = np.empty(height * min(k + k_new, width), np.int32)
     values = np.empty(len(columns), np.float32)

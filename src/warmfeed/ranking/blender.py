@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from warmfeed.numerics.forest import Forest
 from warmfeed.numerics.rows import Array
 from warmfeed.ranking.features import Features
 from warmfeed.ranking.fusion import fuse, led_by
+from warmfeed.ranking.semi.ranker import Semi
+from warmfeed.recall.channel import Learned
 from warmfeed.recall.sources import Candidates
 
 HISTORIES = {"none": 0, "1-3": 1, "4-19": 4, "20+": 20}  # bands of history length, by their shortest
@@ -29,29 +31,41 @@ class Blender:
     leaders: tuple[str, ...] = (FUSION,) * len(HISTORIES)  # for each band: the blender, fusion or one channel
     relevance: Forest | None = None  # log odds that a candidate is liked soon, shown or not
     clicks: Forest | None = None  # log odds that it is liked when shown
+    shown_in: tuple[str, ...] | None = None  # the domains that `clicks` learned from, or None for all
+    semi: Learned = field(default_factory=dict)
+    semi_says: tuple[float, ...] = (0.0, 0.0)  # how far SEMI's log odds add to `relevance`, and to `clicks`
 
-    def scores(self, features: Features, candidates: Candidates) -> Array:
+    def scores(self, features: Features, candidates: Candidates, semi: Semi | None) -> Array:
         """Relevance in (0, 1)."""
         batch = candidates.batch
         leaders = [self.leaders[band] for band in history_bands(batch.length).tolist()]
-        for row in batch.interests:
-            if not batch.length[row]:  # what they declared is all that is known, however seldom training met that
+        for row in (*batch.interests, *batch.searches.sizes.nonzero()[0]):
+            if not batch.length[row]:  # what they said is all that is known, however seldom training met that
                 leaders[row] = FUSION
         scores = np.empty(len(candidates.items.columns), np.float32)
         for leader in set(leaders):
             mine = np.array([name == leader for name in leaders]).repeat(candidates.items.sizes)
             some = candidates if mine.all() else candidates.where(mine)
             if leader == BLENDER and self.relevance is not None:
-                scores[mine] = _chance(self.relevance.predict(features.of(some, self.channels)))
+                log_odds = self.relevance.predict(features.of(some, self.channels))
+                scores[mine] = chance(log_odds + _said(semi, self.semi_says[0], features, some))
             else:
                 scores[mine] = led_by(some, leader) if leader in some.ranks else fuse(some)
         return scores
 
-    def click_chances(self, features: Features, candidates: Candidates) -> Array:
-        """Only for a blender that had impressions to learn from."""
+    def knows_clicks(self, domain: str) -> bool:
+        return self.clicks is not None and (self.shown_in is None or domain in self.shown_in)
+
+    def click_chances(self, features: Features, candidates: Candidates, given: Array, semi: Semi | None) -> Array:
+        """Of the `given` candidates, in a domain that it `knows_clicks` in."""
         assert self.clicks is not None
-        return _chance(self.clicks.predict(features.of(candidates, self.channels)))
+        log_odds = self.clicks.predict(features.for_clicks(candidates, self.channels, given))
+        return chance(log_odds + _said(semi, self.semi_says[1], features, candidates.where(given)))
 
 
-def _chance(log_odds: Array) -> Array:
+def _said(semi: Semi | None, say: float, features: Features, candidates: Candidates) -> Array | float:
+    return np.float32(say) * semi.scores(features, candidates.batch, candidates.items) if semi and say else 0.0
+
+
+def chance(log_odds: Array) -> Array:
     return 1 / (1 + np.exp(-np.clip(log_odds, -30, 15)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from itertools import pairwise
@@ -18,6 +18,7 @@ from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channel import Learned
 from warmfeed.recall.log import Log
 from warmfeed.recall.sources import Sources
+from warmfeed.recall.trail import Searches
 
 ANSWERS = 20
 CHUNK = 256
@@ -38,6 +39,8 @@ class Evidence:
     users: int
     interests: dict[int, Interests]  # by user number
     has_items: bool = True  # if not, the events define the items
+    searches: Searches = field(default_factory=Searches.none)
+    block: float = 3600.0  # seconds in a time block
     teach: Callable[[Log, int | None], Mapping[str, Learned]] | None = None  # as `Towers.teach`
 
     def sources(self, end: int | None = None) -> Sources:
@@ -117,7 +120,7 @@ class Holdout:
     """The events [start, end) of the log as requests, each a user at a point in their own events."""
 
     def __init__(self, evidence: Evidence, start: int, end: int, rng: np.random.Generator) -> None:
-        self.evidence, self.rng = evidence, rng
+        self.evidence, self.start, self.rng = evidence, start, rng
         self.log = log = evidence.log.pick(slice(end))
         self.order, self.bounds = log.by_user(evidence.users)
         self.cuts = self.bounds[:-1] + np.bincount(log.user[:start], minlength=evidence.users)
@@ -173,6 +176,7 @@ class Holdout:
         for start in range(0, len(users), CHUNK):
             chunk = slice(start, start + CHUNK)
             some, stop = users[chunk], stops[chunk]
+            asked_at = np.maximum(np.where(stop > self.bounds[some], self.order[stop - 1] + 1, 0), self.start)
             later = self.log.between(self.order, stop, self.bounds[some + 1], catalog.size).standing
             for code in np.unique(catalog.domains.codes[later.columns]):
                 mine = later.where(catalog.domains.codes[later.columns] == code)
@@ -181,6 +185,8 @@ class Holdout:
                     self.log.between(self.order, self.bounds[some[rows]], stop[rows], catalog.size),
                     {row: declared[user] for row, user in enumerate(some[rows].tolist()) if user in declared},
                     limits[chunk][rows],
+                    self.evidence.searches.of(some[rows], asked_at[rows]),
+                    catalog.domains,
                 )
                 mine = mine.take(rows)
                 mine = mine.where(mine.lookup(batch.seen) == 0)

@@ -1,4 +1,4 @@
-"""Training the towers for a build, and picking by a holdout the one that the blender will ask.
+"""Training the towers for a build, and picking by a holdout which the blender asks beside the two-tower model.
 
 The sequence tower and the plainest graph tower are trained from nothing. Every tower then goes on from one of those for
 the same number of likes, which makes six cost little more than two. The work is counted in likes, so it has a bound.
@@ -23,16 +23,20 @@ from warmfeed.ranking.holdout import Evidence, Holdout, answer_ranks
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.channel import Learned
 from warmfeed.recall.channels import CHANNELS
-from warmfeed.recall.channels.towers import Tower
+from warmfeed.recall.channels.towers import Trained
+from warmfeed.recall.channels.two_tower import TwoTower
 from warmfeed.recall.log import Histories, Log
 from warmfeed.recall.sources import PAGE
-from warmfeed.recall.towers.inputs import DESIGNS, Nodes
+from warmfeed.recall.towers import two_tower
+from warmfeed.recall.towers.inputs import DESIGNS, Nodes, most_liked
+from warmfeed.recall.towers.things import Things
 from warmfeed.recall.towers.training import Lessons
 
 log = logging.getLogger(__name__)
 
 EPOCHS, MOST_LIKES = 10, {"standard": 1_200_000, "thorough": 3_600_000}  # from nothing
-FURTHER = 0.25  # of that, to go on as another tower or to newer events
+TWO_TOWER = 0.5  # of that
+FURTHER = 0.25  # likewise, to go on as another tower or to newer events
 CATCHING_UP = 0.1  # likewise, for a tower that is not picked
 ANEW_LIKES = 250_000  # the most, for an older window or for a fold of users
 NEWEST_LIKES = 800_000
@@ -43,27 +47,34 @@ _PLAINEST = "gadm-ripple"
 class Towers:
     def __init__(self, evidence: Evidence, names: Sequence[str], effort: Effort, threads: int) -> None:
         self._evidence, self._effort, self._threads = evidence, effort, threads
-        self._nodes = Nodes.learn(evidence.catalog, self._newest(evidence.log).liked)
+        liked = self._newest(evidence.log).liked
+        self._nodes, self._things = Nodes.learn(evidence.catalog, liked), Things.learn(evidence.catalog)
+        self._most_liked = most_liked(liked, evidence.catalog.size)
         self._starts = sorted(start for start, _ in recent_windows(evidence))
         lessons = self._lessons(evidence.log.pick(slice(self._starts[0])))
         self._weights = self._trials(lessons, [name for name in DESIGNS if name in names])
         gains = self._checked(lessons)
         self.scores = {name: float(ndcg.sum() / max(len(ndcg), 1)) for name, ndcg in gains.items()}
-        # A costlier tower has to be ahead by a standard error.
-        self.picked = reduce(lambda held, rival: rival if clearly_better(gains[rival], gains[held], 1) else held, gains)
-        self._by_end = {self._starts[0]: self._weights[self.picked]}
-        log.info("The holdout picks the channel %s", self.picked)
+        self._asked: dict[str, Learned] = {}
+        if gains:  # a costlier tower has to be ahead by a standard error
+            picked = reduce(lambda held, rival: rival if clearly_better(gains[rival], gains[held], 1) else held, gains)
+            self._asked[picked] = self._weights[picked]
+            log.info("The holdout picks the channel %s", picked)
+        if TwoTower.name in names:
+            self._asked[TwoTower.name] = self._trained(lessons, TwoTower.name, 1)
+        self._by_end = {self._starts[0]: self._asked}
 
     def teach(self, events: Log, end: int | None) -> dict[str, Learned]:
-        """The picked tower, having met only `events`, which are the log up to `end` if that is given."""
+        """Those that the blender asks, having met only `events`, which are the log up to `end` if that is given."""
         lessons = self._lessons(events)
         if not lessons.size:
             return {}
         if end is not None and end >= self._starts[0]:
             weights = self._up_to(end)
         else:  # all that is trained so far has met these answers
-            weights = self._trained(lessons, self.picked, min(ANEW_LIKES / self._likes(lessons), 1))
-        return {self.picked: self._learned(lessons, self.picked, weights)}
+            share = min(ANEW_LIKES / self._likes(lessons), 1)
+            weights = {name: self._trained(lessons, name, share) for name in self._asked}
+        return {name: self._learned(lessons, name, weights[name]) for name in weights}
 
     def others(self) -> dict[str, Learned]:
         """Those that were not picked, brought up to the end of the log, to be asked for by name."""
@@ -71,19 +82,19 @@ class Towers:
         return {
             name: self._learned(lessons, name, self._trained(lessons, name, CATCHING_UP, weights))
             for name, weights in self._weights.items()
-            if name != self.picked
+            if name not in self._asked
         }
 
     def report(self) -> list[dict[str, Any]]:
-        return [{"name": name, "alone": score, "picked": name == self.picked} for name, score in self.scores.items()]
+        return [{"name": name, "alone": score, "picked": name in self._asked} for name, score in self.scores.items()]
 
-    def _up_to(self, end: int) -> Learned:
+    def _up_to(self, end: int) -> dict[str, Learned]:
         """Window by window, so that no tower has met what it is asked about."""
         if end not in self._by_end:
             before = self._up_to(max(start for start in self._starts if start < end))
             share = FURTHER if end == len(self._evidence.log.item) else max(FURTHER / len(self._starts), CATCHING_UP)
             lessons = self._lessons(self._evidence.log.pick(slice(end)))
-            self._by_end[end] = self._trained(lessons, self.picked, share, before)
+            self._by_end[end] = {name: self._trained(lessons, name, share, start) for name, start in before.items()}
         return self._by_end[end]
 
     def _trials(self, lessons: Lessons, names: Sequence[str]) -> dict[str, Learned]:
@@ -115,16 +126,27 @@ class Towers:
     def _lessons(self, events: Log) -> Lessons:
         return Lessons(self._nodes, self._newest(events))
 
+    def _with_searches(self, lessons: Lessons) -> two_tower.Lessons:
+        """A search that came after these likes leads to no answer, and so gives none away."""
+        liked = lessons.histories.trail.where(lessons.histories.standing.values > 0)
+        searched = self._evidence.searches.of(np.arange(self._evidence.users))
+        searched = searched.where(liked.steps.sizes[searched.steps.owners] > 0)
+        return two_tower.Lessons(self._things, self._most_liked, liked.with_searches(searched))
+
     def _trained(self, lessons: Lessons, name: str, share: float, start: Learned | None = None) -> Learned:
-        return lessons.trained(name, DESIGNS[name], share * self._likes(lessons), self._threads, start)
+        likes = share * self._likes(lessons)
+        if name == TwoTower.name:
+            return self._with_searches(lessons).trained(TWO_TOWER * likes, self._threads, start)
+        return lessons.trained(name, DESIGNS[name], likes, self._threads, start)
 
     def _likes(self, lessons: Lessons) -> int:
         return min(EPOCHS * lessons.size, MOST_LIKES[self._effort])
 
     def _learned(self, lessons: Lessons, name: str, weights: Learned) -> Learned:
-        learned, catalog = lessons.learned(DESIGNS[name], weights), self._evidence.catalog
+        catalog, two = self._evidence.catalog, name == TwoTower.name
+        learned = self._with_searches(lessons).learned(weights) if two else lessons.learned(DESIGNS[name], weights)
         if catalog.size <= EXACT_UP_TO:
             return learned
-        activity = Activity.learn(lessons.histories, catalog.size)
-        vectors = Tower(learned, catalog, activity, DESIGNS[name]).bound.index.vectors
-        return learned | flattened({"index": clusters(vectors)})
+        channel = CHANNELS[name](learned, catalog, Activity.learn(lessons.histories, catalog.size))
+        assert isinstance(channel, Trained)
+        return learned | flattened({"index": clusters(channel.index.vectors)})

@@ -9,17 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from warmfeed.data.settings import Effort
+from warmfeed.data.settings import BuildSettings, Effort
 from warmfeed.metrics.calibration import platt
-from warmfeed.metrics.measures import clearly_better, gains, interval
+from warmfeed.metrics.measures import clearly_better, interval
 from warmfeed.numerics.forest import BOOSTING, Forest
 from warmfeed.numerics.rows import Array
 from warmfeed.ranking.blender import BLENDER, FUSION, HISTORIES, Blender, history_bands
+from warmfeed.ranking.clicks import fit_clicks
 from warmfeed.ranking.examples import Examples, Requests, collect, recent_windows
 from warmfeed.ranking.features import feature_names
 from warmfeed.ranking.holdout import Evidence
+from warmfeed.ranking.semi.blending import taught_semi, with_semi
+from warmfeed.ranking.semi.inputs import Reader
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.sources import Sources
+from warmfeed.recall.towers.sampling import followers
+from warmfeed.recall.towers.things import Things
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -31,7 +36,6 @@ DRAWS = {"quick": 1, "standard": 4, "thorough": 8}
 REQUESTS_PER_TREE = 70
 LEAST_REQUESTS, LEAST_CHECKS = 200, 30
 LEAST_FOR_TOWERS = 2_000
-LEAST_SHOWINGS = 200  # liked, and as many not
 LEAST_GAIN = 0.01  # the share of the trees' gain under which a channel has to show that it helps
 # The first is better where a request has one answer, and the second where it has many. Their mean does well on both.
 OBJECTIVES = ({"objective": "lambdarank", "lambdarank_truncation_level": 20}, {"objective": "rank_xendcg"})
@@ -52,21 +56,28 @@ class Trained:
     holdout: dict[str, float] | None = None
     channels: list[dict[str, Any]] = field(default_factory=list)
     towers: list[dict[str, Any]] = field(default_factory=list)  # each one's NDCG@10, and which was picked
+    semi: dict[str, Any] = field(default_factory=dict)
 
 
-def train(evidence: Evidence, effort: Effort | None, towers: Sequence[str], threads: int) -> tuple[Sources, Trained]:
-    """All channels, with those of the `towers` that the effort and the log allow. With no effort, no blender."""
-    taught = None
-    if effort in ("standard", "thorough") and towers and _can_teach(evidence):
+def train(evidence: Evidence, effort: Effort | None, settings: BuildSettings, threads: int) -> tuple[Sources, Trained]:
+    """All channels, with the networks that the effort, the settings and the log allow. With no effort, no blender."""
+    taught, neural = None, effort in ("standard", "thorough")
+    if effort and neural and settings.towers and _can_teach(evidence):
         from warmfeed.ranking.towers import Towers
 
-        taught = Towers(evidence, towers, effort, threads)
+        taught = Towers(evidence, settings.towers, effort, threads)
         evidence = replace(evidence, teach=taught.teach)
     sources = evidence.sources()
     log.info("Learned the channels: %s", ", ".join(channels := list(sources.channels)))
     if effort is None:
         return sources, Trained()
-    trained = fit(collect(evidence, channels, REQUESTS[effort], threads, DRAWS[effort]), channels, threads)
+    reader = Reader(Things.learn(evidence.catalog), evidence.block) if neural and settings.semi else None
+    examples = collect(evidence, channels, REQUESTS[effort], threads, DRAWS[effort], reader)
+    semi, pretraining = taught_semi(evidence, reader, examples, threads) if reader else ({}, {})
+    trained = fit(examples, channels, threads)
+    if semi and trained.holdout:
+        blender, figures = with_semi(trained.blender, semi, evidence.catalog, examples)
+        trained = replace(trained, blender=blender, semi=figures | pretraining)
     if trained.holdout is None:
         log.info("There is too little to train a blender on, so the channels are fused with fixed weights")
     else:
@@ -83,20 +94,17 @@ def _can_teach(evidence: Evidence) -> bool:
     """Whether enough likes follow another before the holdout starts."""
     start = min((start for start, _ in recent_windows(evidence)), default=0)
     liked = evidence.log.pick(slice(start)).histories(evidence.users, evidence.catalog.size).liked
-    return bool((liked.sizes - 1).clip(0).sum() >= LEAST_FOR_TOWERS)
+    return followers(liked) >= LEAST_FOR_TOWERS
 
 
 def fit(examples: Examples, channels: Sequence[str], threads: int) -> Trained:
     """Fit on most users and check on the others. Too few examples give fixed rank fusion."""
     if examples.size < LEAST_REQUESTS or sum(part.liked.height for part in examples.checking) < LEAST_CHECKS:
         return Trained(channels=[{"name": name, "alone": None, "added": None, "kept": True} for name in channels])
-    checking = Requests.stack(examples.checking)
-    answered = checking.liked.height / examples.checks_asked
+    examples.checking = [checking := Requests.stack(examples.checking)]
 
     def calibrated(forest: Forest) -> Forest:
-        """The candidates are those of the `answered` share of requests."""
-        liked = checking.liked.values
-        return forest.rescaled(*platt(forest.predict(checking.features), liked, np.where(liked > 0, 1, 1 / answered)))
+        return forest.rescaled(*platt(forest.predict(checking.features), *examples.outcomes(checking)))
 
     boosters = _rankers(examples, threads)
     forest = calibrated(Forest.joined([calibrated(Forest.of(booster)) for booster in boosters]))
@@ -106,11 +114,11 @@ def fit(examples: Examples, channels: Sequence[str], threads: int) -> Trained:
         """NDCG with channels switched off: their features read as zeros, and what they alone found is gone."""
         found = np.isfinite(checking.ranks[:-1][~np.isin(channels, names)]).any(axis=0)
         scores = forest.blind_to(np.isin(owners, names)).predict(checking.features)
-        return _ndcg(checking, np.where(found, scores, -np.inf))
+        return checking.ndcg(np.where(found, scores, -np.inf))
 
     owners = np.array([name.partition(".")[0] for name in feature_names(channels)])
-    results = {BLENDER: without(), FUSION: _ndcg(checking, checking.ranks[-1])}
-    results |= {name: _ndcg(checking, -ranks) for name, ranks in zip(channels, checking.ranks, strict=False)}
+    results = {BLENDER: without(), FUSION: checking.ndcg(checking.ranks[-1])}
+    results |= {name: checking.ndcg(-ranks) for name, ranks in zip(channels, checking.ranks, strict=False)}
     added = {name: (results[BLENDER] - without(name)).sum() for name in channels}
     leaders = tuple(_leader(results, history_bands(checking.lengths) == band) for band in range(len(HISTORIES)))
     idle = [name for name in channels if gain[owners == name].sum() < LEAST_GAIN * gain.sum()]
@@ -118,7 +126,7 @@ def fit(examples: Examples, channels: Sequence[str], threads: int) -> Trained:
     asked = examples.checks_asked
     mean, low, high = interval(np.pad(results[BLENDER], (0, asked - checking.liked.height)))
     return Trained(
-        Blender(tuple(channels), dropped, leaders, forest, _clicks(examples.showings, threads)),
+        Blender(tuple(channels), dropped, leaders, forest, fit_clicks(examples, threads), examples.shown_in),
         {"requests": asked, "ndcg@10": mean, "low": low, "high": high},
         [
             {
@@ -138,31 +146,8 @@ def _rankers(examples: Examples, threads: int) -> list[Booster]:
 
     trees = int(np.clip(examples.size // REQUESTS_PER_TREE, 50, 150))
     requests, examples.training = Requests.stack(examples.training), []
-    data = lightgbm.Dataset(requests.features.T, requests.liked.values, group=requests.liked.sizes)
+    data = lightgbm.Dataset(requests.features.T, requests.liked.values > 0, group=requests.liked.sizes)
     return [lightgbm.train(TREES | objective | {"num_threads": threads}, data, trees) for objective in OBJECTIVES]
-
-
-def _clicks(showings: list[tuple[Array, Array]], threads: int) -> Forest | None:
-    """A click model, with what was shown and not liked as its negatives."""
-    import lightgbm
-
-    liked = np.concatenate([np.zeros(0, bool), *(liked for _, liked in showings)])
-    if min(np.count_nonzero(liked), np.count_nonzero(~liked)) < LEAST_SHOWINGS:
-        return None
-    features = np.hstack([features for features, _ in showings]).T
-    cut = len(liked) * 85 // 100  # users come in random order, each one's showings together
-    data = lightgbm.Dataset(features[:cut], liked[:cut])
-    settings = {"objective": "binary", "metric": "binary_logloss", "learning_rate": 0.05, "num_threads": threads}
-    check, stop = data.create_valid(features[cut:], liked[cut:]), lightgbm.early_stopping(30, verbose=False)
-    return Forest.of(lightgbm.train(TREES | settings, data, 300, valid_sets=[check], callbacks=[stop]))
-
-
-def _ndcg(requests: Requests, scores: Array) -> Array:
-    """Of each request, with its candidates ordered by `scores`; one that scores minus infinity is not listed."""
-    liked = requests.liked
-    order = np.lexsort((-scores, liked.owners))
-    hits = (liked.values > 0)[order] & np.isfinite(scores[order])
-    return liked.sums(hits * gains(liked.places + 1, requests.answers.repeat(liked.sizes)))
 
 
 def _leader(results: dict[str, Array], among: Array) -> str:

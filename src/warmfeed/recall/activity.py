@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
-from warmfeed.numerics.rows import Array
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Histories
 
 SCALES = 6  # the last never fades
 SHORTEST = 300  # events in the shortest half-life of a large log
 PRIOR = 10.0  # a scale with fewer events than this leans on the next longer one
+HABIT_PRIOR = 2.0
 NEW_UNTIL_FANS, SHOWINGS_PER_FAN, NEW_FOR_SECONDS = 3, 30, 7 * 86400.0
 
 
@@ -29,6 +31,9 @@ class Activity:
     put_off: Array  # [items], users who skipped or disliked it
     strength: Array  # [items], the fans' weights, summed
     debut: Array  # [items], the time of the first event, or NaN
+    surprise: Array  # [3, items], by how much its `Histories.outcomes` were above the habits of those who met it
+    tested: Array  # [items], the variance of the first of those
+    depths: Array  # [3], the sums of all outcomes of the last two kinds, and their number
 
     @classmethod
     def learn(cls, histories: Histories, items: int) -> Activity:
@@ -41,10 +46,11 @@ class Activity:
             spans = times[-1] - times[-np.ceil(counts).astype(int)]
             half_lives[:-1] = np.maximum(spans, counts / len(times) * (times[-1] - times[0]) / 10 + 1)
         nothing = np.zeros(0)
-        blank = cls(np.array([-np.inf]), half_lives, np.full(SCALES, 1 / SCALES), np.zeros((SCALES, 0)), *[nothing] * 4)
+        none = (np.zeros((SCALES, 0)), nothing, nothing, nothing, nothing)
+        blank = cls(np.array([-np.inf]), half_lives, np.full(SCALES, 1 / SCALES), *none, **_untested(0))
         if len(times) >= 1000:
             later = histories.time >= times[-min(len(times) // 30, 5000)]
-            earlier = Histories(histories.standing.where(~later), histories.time[~later])
+            earlier = histories.where(~later)
             next_items = histories.standing.columns[later & liked]
             blank = replace(blank, mix=_best_mix(blank.plus(earlier, items).shares[:, next_items]))
         return blank.plus(histories, items)
@@ -62,15 +68,35 @@ class Activity:
             recent[scale] += np.bincount(item[liked], np.exp2((time[liked] - now) / half_life), items)
         debut = np.pad(self.debut, grown, constant_values=np.nan)
         np.fmin.at(debut, item, time)
+        shown = np.pad(self.shown, grown) + np.bincount(item[weight == 0], minlength=items)
+        put_off = np.pad(self.put_off, grown) + np.bincount(item[weight < 0], minlength=items)
+        outcomes, passed = histories.outcomes, shown + put_off > 0
+        known = ~np.isnan(outcomes[1])
+        depths = self.depths + np.append(outcomes[1:, known].sum(axis=1), known.sum())
+        usual = 1 - (shown + put_off).sum() / max((recent[-1] + shown + put_off) @ passed, 1)
+        habits = _habits(histories.standing, outcomes[0], passed[item], usual)
+        surprise = np.pad(self.surprise, ((0, 0), grown))
+        surprise[0] += np.bincount(item, liked - habits, items)
+        for kind in (1, 2) if known.any() else ():
+            expected = _habits(histories.standing, outcomes[kind], known, depths[kind - 1] / depths[2])
+            surprise[kind] += np.bincount(item[known], (outcomes[kind] - expected)[known], items)
         return replace(
             self,
             now=now,
             recent=recent,
-            shown=np.pad(self.shown, grown) + np.bincount(item[weight == 0], minlength=items),
-            put_off=np.pad(self.put_off, grown) + np.bincount(item[weight < 0], minlength=items),
+            shown=shown,
+            put_off=put_off,
             strength=np.pad(self.strength, grown) + np.bincount(item[liked], weight[liked], items),
             debut=debut,
+            surprise=surprise,
+            depths=depths,
+            tested=np.pad(self.tested, grown) + np.bincount(item, habits * (1 - habits), items),
         )
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Array]) -> Activity:
+        """From `arrays`. An earlier snapshot lacks the last three, and its trees do not read them."""
+        return cls(**_untested(len(arrays["debut"])) | dict(arrays))
 
     def arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -78,6 +104,11 @@ class Activity:
     @property
     def fans(self) -> Array:
         return self.recent[-1]
+
+    @property
+    def offered(self) -> Array:
+        """The users who met each item, whatever they made of it."""
+        return self.fans + self.shown + self.put_off
 
     @cached_property
     def shares(self) -> Array:
@@ -103,6 +134,18 @@ class Activity:
         """Whether each item is young, and has not had its chance yet."""
         tried = self.fans + self.put_off + self.shown / SHOWINGS_PER_FAN
         return (tried < NEW_UNTIL_FANS) & (self.ages(catalog) <= NEW_FOR_SECONDS)
+
+
+def _untested(items: int) -> dict[str, Array]:
+    return {"surprise": np.zeros((3, items)), "tested": np.zeros(items), "depths": np.zeros(3)}
+
+
+def _habits(standing: Rows, outcomes: Array, counted: Array, usual: float) -> Array:
+    """For each entry, the mean outcome of its user's other entries that are `counted`."""
+    sums, met = (
+        standing.sums(held).repeat(standing.sizes) - held for held in (np.where(counted, outcomes, 0), counted)
+    )
+    return (sums + HABIT_PRIOR * usual) / (met + HABIT_PRIOR)
 
 
 def _best_mix(chances: Array) -> Array:

@@ -20,6 +20,14 @@ def learn(catalog: Catalog) -> Learned:
     return learned | ({} if texts is None else {"text_centre": centre_of(texts)})
 
 
+def of_texts(texts: Array, learned: Learned) -> Array | None:
+    """As `vectors`, for texts with no picture."""
+    if "picture_axes" not in learned:
+        return texts
+    width = learned["picture_axes"].shape[1]
+    return np.pad(centred(texts, learned["text_centre"]), ((0, 0), (0, width))) if "text_centre" in learned else None
+
+
 def vectors(catalog: Catalog, learned: Learned) -> Array | None:
     """Float32 [items, dimensions], of unit length or zero."""
     pictures, texts = catalog.space("picture"), catalog.space("embedding")

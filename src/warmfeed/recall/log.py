@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from warmfeed.data.feedback import Events, rating_scale, weigh
+from warmfeed.data.feedback import Events, depths, rating_scale, weigh
 from warmfeed.data.settings import EventSettings
 from warmfeed.numerics.rows import Array, Rows, kernel
 from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.trail import Query, Searches, Trail
 
 FAR_AHEAD = 86400.0  # seconds from now, past which an event's time is not believed
 UNTIMED_SPAN = 70 * 86400.0  # a log with no times is spread evenly over this many seconds
+MOST_QUERIES, QUERY_CHARACTERS = 30_000, 200
+SAME_SEARCH_SECONDS = 1800.0
 
 
 class Log(NamedTuple):
@@ -25,13 +29,15 @@ class Log(NamedTuple):
     item: Array  # int32
     time: Array  # float64, epoch seconds
     weight: Array  # float32; 0 for a bare showing
+    depth: Array  # float32, as `depths`
 
     def pick(self, events: slice | Array) -> Log:
-        return Log(self.user[events], self.item[events], self.time[events], self.weight[events])
+        return Log(*(array[events] for array in self))
 
     def followed_by(self, likes: Rows, time: float) -> Log:
         """With a plain like of each of `likes` [users x items], in order."""
-        added = likes.owners.astype(np.int32), likes.columns, np.full(len(likes.columns), time), likes.values
+        unknown = np.full_like(likes.values, np.nan)
+        added = likes.owners.astype(np.int32), likes.columns, np.full(len(unknown), time), likes.values, unknown
         return Log(*(np.concatenate(arrays) for arrays in zip(self, added, strict=True)))
 
     def by_user(self, users: int) -> tuple[Array, Array]:
@@ -46,7 +52,8 @@ class Log(NamedTuple):
     def between(self, order: Array, starts: Array, stops: Array, items: int) -> Histories:
         """A history for each stretch `order[start:stop]` of one user's events."""
         bounds, deciding = _deciding(self.item, self.weight, order, starts, stops, items)
-        return Histories(Rows(bounds, self.item[deciding], self.weight[deciding]), self.time[deciding])
+        standing = Rows(bounds, self.item[deciding], self.weight[deciding])
+        return Histories(standing, self.time[deciding], self.depth[deciding])
 
 
 class Histories(NamedTuple):
@@ -54,6 +61,20 @@ class Histories(NamedTuple):
 
     standing: Rows
     time: Array
+    depth: Array | None = None
+
+    def where(self, keep: Array) -> Histories:
+        return Histories(self.standing.where(keep), self.time[keep], None if self.depth is None else self.depth[keep])
+
+    @property
+    def trail(self) -> Trail:
+        return Trail(self.standing, self.time)
+
+    @property
+    def outcomes(self) -> Array:
+        """Of each entry [3, entries]: whether it was liked, and where that is known its depth and whether that is 0."""
+        depth = np.full(len(self.time), np.nan) if self.depth is None else self.depth
+        return np.array([self.standing.values > 0, depth, 1 - np.sign(depth)], np.float32)
 
     @property
     def liked(self) -> Rows:
@@ -89,15 +110,45 @@ class Reading:
 
     def log(self, events: Events, users: Array, catalog: Catalog, settings: EventSettings) -> Log:
         """`users` numbers each event's user. Events of no weight, or on no known item, are left out."""
+        weighed, kept = self._weighed(events, users, catalog, settings)
+        return weighed.pick(kept)
+
+    def searches(
+        self,
+        events: Events,
+        users: Array,
+        catalog: Catalog,
+        settings: EventSettings,
+        understood: Callable[[list[str]], Sequence[Query]],
+        most: int,
+    ) -> Searches:
+        """Beside that `log`: each user's `most` newest, of the `MOST_QUERIES` that were last used."""
+        texts = pl.Series(events.queries, dtype=pl.String)
+        weighed, kept = self._weighed(events, users, catalog, settings)
+        said = np.flatnonzero(texts.is_not_null().to_numpy() & (weighed.weight > 0))
+        rows = pl.DataFrame({"event": said, "user": users[said], "time": weighed.time[said], "text": texts[said]})
+        text = pl.col("text")
+        rows = rows.with_columns(text.str.head(QUERY_CHARACTERS).str.replace_all(r"\s+", " ").str.strip_chars())
+        # Each page and each click of one search names it again.
+        again = text.eq_missing(text.shift()) & (pl.col("time").diff() < SAME_SEARCH_SECONDS)
+        rows = rows.filter(~again.over("user") & (text != "")).group_by("user").tail(most).sort("event")
+        distinct = rows["text"].reverse().unique(maintain_order=True).head(MOST_QUERIES)
+        rows = rows.join(distinct.to_frame().with_row_index("query"), on="text", maintain_order="left")
+        said, queries = rows["event"].to_numpy(), understood(distinct.to_list())
+        after = (kept.cumsum() - kept)[said]
+        return Searches(users[said], rows["query"].to_numpy(), weighed.time[said], weighed.weight[said], after, queries)
+
+    def _weighed(self, events: Events, users: Array, catalog: Catalog, settings: EventSettings) -> tuple[Log, Array]:
         items = catalog.find(events.item_ids)
-        durations = catalog.duration[items] if catalog.size else np.zeros(len(items))
+        durations = np.where(items < 0, np.nan, catalog.duration[items] if catalog.size else 0)
         weight, shown = weigh(events, durations, self.scale or rating_scale(events, settings), settings)
         # One wrong clock must not make all else look old.
         times = np.where(events.time > time.time() + FAR_AHEAD, self.latest, np.minimum(events.time, time.time()))
         if (untimed := np.isnan(times)).any():
             steps = events.seq[untimed] - self.last_untimed
             times[untimed] = self.origin + self.step * (np.minimum(steps, 0) if self.timed else steps)
-        return Log(users.astype(np.int32), items, times, weight).pick((items >= 0) & ((weight != 0) | shown))
+        weighed = Log(users.astype(np.int32), items, times, weight, depths(events, durations))
+        return weighed, (items >= 0) & ((weight != 0) | shown)
 
 
 def number_users(user_ids: pl.Series) -> tuple[Array, pl.Series]:

@@ -5,6 +5,7 @@ import numpy as np
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.likeness import ANCHOR, CLOSEST
+from warmfeed.recall.trail import Query
 
 VERBS = {"video": "watched", "news": "read"}
 
@@ -22,6 +23,10 @@ def citing(catalog: Catalog, anchors: Array, wording: str) -> list[str | None]:
     verbs = [VERBS.get(domain, "chose") for domain in catalog.domains.names]
     cited = zip(anchors.tolist(), catalog.domains.codes[anchors].tolist(), catalog.names[anchors], strict=True)
     return [wording.format(verbs[domain], name) if anchor >= 0 else None for anchor, domain, name in cited]
+
+
+def searched_for(query: Query) -> str:
+    return f"because you searched for “{query.text if len(query.text) <= 60 else query.text[:59] + '…'}”"
 
 
 def by_way_of(catalog: Catalog, cited: str, node: str) -> str:

@@ -64,11 +64,11 @@ class Feeds:
             seen, pipeline = batch.seen, lister.pipeline
             gate = lister.gate(askers, lister.in_a_domain(filters), seen)
             lap("history")
-            if page.channel and page.channel not in pipeline.sources.channels:
+            if page.channel and page.channel not in pipeline.alone:
                 metrics.CHANNEL_FAILURES.labels(page.channel).inc()
                 self._complain(InputError(f"An arm gets the default feed: the snapshot has no channel {page.channel}."))
             while True:
-                page = page if page.channel in pipeline.sources.channels else replace(page, channel=None)
+                page = page if page.channel in pipeline.alone else replace(page, channel=None)
                 try:
                     return split(lister, pipeline.feed(batch, gate, page, lap), batch.length)
                 except ChannelError as error:

@@ -139,7 +139,10 @@ class Follower:
         with suppress(Exception):  # a fault is for a request to meet, which knows how to fall back
             batch = lister.batch(askers)
             gate = lister.gate(askers, Filters(), batch.seen)
-            for channel in (None, *(self._arm_channels & lister.pipeline.sources.channels.keys())):
+            for channel in (None, *(self._arm_channels & set(lister.pipeline.alone))):
                 lister.pipeline.feed(batch, gate, Page(channel=channel))
+            lister.pipeline.click_chances(batch, gate, batch.anchors)
+            if lister.view.queries or lister.view.model.report.get("searches"):
+                lister.pipeline.feed(lister.searching(batch, "warm"), gate, Page())
             lister.catalog.tag_terms("")
         return view

@@ -1,6 +1,7 @@
 """The routes that give lists."""
 
 from asyncio import to_thread
+from collections.abc import Sequence
 from typing import Any, Self
 
 from fastapi import APIRouter, Request, Response
@@ -12,6 +13,7 @@ from warmfeed.recall.eligibility import Filters
 from warmfeed.recall.sources import PAGE
 from warmfeed.server.service import Answer, Service
 from warmfeed.server.wire import Json, Running, reply, service_of, takes
+from warmfeed.workspace.arguments import MOST_AUDIENCE
 from warmfeed.workspace.lists import Asker
 
 router = APIRouter(prefix="/v1", tags=["lists"])
@@ -19,17 +21,9 @@ router = APIRouter(prefix="/v1", tags=["lists"])
 _REPEATED = ("exclude", "recent")
 
 
-class ListQuery(BaseModel):
+class Parameters(BaseModel):
     # A mistyped filter would otherwise give an unfiltered list.
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
-
-    n: int = Field(PAGE, ge=1, description="Items on the page, up to `max_n` in the settings.")
-    cursor: str = Field("", description="From the page before. Send the other parameters again with it.")
-    domain: str = ""
-    language: str = ""
-    category: str = Field("", description="A parent takes in its children.")
-    tag: str = ""
-    exclude: list[str] = Field(default_factory=list, description="Items to leave out: repeated, or joined by commas.")
 
     @classmethod
     def of(cls, request: Request) -> Self:
@@ -42,7 +36,12 @@ class ListQuery(BaseModel):
                 raise InputError(f"{name:.100} is given more than once, and takes one value.")
             else:
                 given[name] = value
-        return cls.model_validate({"n": min(PAGE, service_of(request).settings.max_n)} | given)
+        return cls.model_validate(cls.defaults(service_of(request)) | given)
+
+    @classmethod
+    def defaults(cls, service: Service) -> dict[str, Any]:
+        """Those that depend on the settings."""
+        return {}
 
     @classmethod
     def described(cls) -> dict[str, Any]:
@@ -53,6 +52,20 @@ class ListQuery(BaseModel):
             for name, field in schema["properties"].items()
         ]
         return {"parameters": parameters}
+
+
+class ListQuery(Parameters):
+    n: int = Field(PAGE, ge=1, description="Items on the page, up to `max_n` in the settings.")
+    cursor: str = Field("", description="From the page before. Send the other parameters again with it.")
+    domain: str = ""
+    language: str = ""
+    category: str = Field("", description="A parent takes in its children.")
+    tag: str = ""
+    exclude: list[str] = Field(default_factory=list, description="Items to leave out: repeated, or joined by commas.")
+
+    @classmethod
+    def defaults(cls, service: Service) -> dict[str, Any]:
+        return {"n": min(PAGE, service.settings.max_n)}
 
     def filters(self, service: Service) -> Filters:
         return Filters.of(self.domain, self.language, self.category, self.tag, _ids(service, self.exclude))
@@ -85,7 +98,7 @@ class Entry(BaseModel):
 
 class ItemList(BaseModel):
     request_id: str = Field(description="For events to cite.")
-    items: list[Entry]
+    items: Sequence[Entry]
     cursor: str | None = Field(description="Null at the end.")
 
 
@@ -96,8 +109,27 @@ class Feed(ItemList):
     own_feed: bool = Field(description="Whether this user's arm is the caller's own feed. Then there are no items.")
 
 
+class Ranked(Entry):
+    click_probability: float
+
+
 class Ranking(ItemList):
+    items: Sequence[Ranked]
     omitted: list[str] = Field(description="Candidates that are unknown or may not be served.")
+
+
+class AudienceQuery(Parameters):
+    item_id: str
+    n: int = Field(100, ge=1, le=MOST_AUDIENCE)
+
+
+class Member(BaseModel):
+    user_id: str
+    score: float
+
+
+class Audience(BaseModel):
+    users: list[Member]
 
 
 @router.get("/feed", response_model=Feed, openapi_extra=FeedQuery.described())
@@ -128,9 +160,19 @@ async def trending(request: Request) -> Response:
 async def rank(service: Running, body: Json) -> Response:
     """The caller's own candidates, in the order that suits a user."""
     asked = Candidates.model_validate(body)
-    answer = await to_thread(service.rank, Asker(_user(asked.user_id or ""), tuple(asked.recent)), asked.item_ids)
+    asker = Asker(_user(asked.user_id or ""), tuple(asked.recent))
+    answer, chances = await to_thread(service.rank, asker, asked.item_ids)
     ranked = set(answer.listed.item_ids)
-    return _reply(answer, omitted=[item_id for item_id in dict.fromkeys(asked.item_ids) if item_id not in ranked])
+    items = [entry | {"click_probability": chance} for entry, chance in zip(_entries(answer), chances, strict=True)]
+    omitted = [item_id for item_id in dict.fromkeys(asked.item_ids) if item_id not in ranked]
+    return _reply(answer, items=items, omitted=omitted)
+
+
+@router.get("/audience", response_model=Audience, openapi_extra=AudienceQuery.described())
+async def audience(request: Request) -> Response:
+    """The users who are likeliest to want an item."""
+    query = AudienceQuery.of(request)
+    return reply({"users": (await service_of(request).audience(query.item_id, query.n)).drop("rank").to_dicts()})
 
 
 def _user(user_id: str) -> str | None:
@@ -147,7 +189,10 @@ def _ids(service: Service, values: list[str]) -> tuple[str, ...]:
     return ids
 
 
-def _reply(answer: Answer, **further: Any) -> Response:
+def _entries(answer: Answer) -> list[dict[str, Any]]:
     entries = zip(*answer.listed[:3], strict=True)
-    items = [{"item_id": item_id, "score": score, "reason": reason} for item_id, score, reason in entries]
-    return reply({"request_id": answer.page.request_id, "items": items, "cursor": answer.cursor, **further})
+    return [{"item_id": item_id, "score": score, "reason": reason} for item_id, score, reason in entries]
+
+
+def _reply(answer: Answer, **further: Any) -> Response:
+    return reply({"request_id": answer.page.request_id, "items": _entries(answer), "cursor": answer.cursor} | further)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from asyncio import to_thread
+from asyncio import Lock, to_thread
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -30,6 +30,7 @@ from warmfeed.server.rebuilds import Rebuilds
 from warmfeed.server.viewings import Viewings
 from warmfeed.store import served
 from warmfeed.store.database import Added
+from warmfeed.workspace.audience import audience
 from warmfeed.workspace.lists import Asker
 from warmfeed.workspace.verbs import Workspace
 
@@ -65,7 +66,7 @@ class Service:
         self.follower = Follower(workspace.live)
         self._pages = PageLog(self.store.served, self.settings.keep_served_days)
         self._feeds = Batcher(Feeds(self.follower), inline=not workspace.settings.database_url)
-        self._rebuilds = Rebuilds(workspace)
+        self._rebuilds, self._audience_turn = Rebuilds(workspace), Lock()
         steps = {"follow": self.follower.step, "log": self._pages.step, "prune": self._pages.prune}
         steps |= {"rebuild": self._rebuilds.step} if self.settings.rebuild_minutes else {}
         self._viewings = Viewings(workspace, queue) if (queue := workspace.builder().media) else None
@@ -117,11 +118,17 @@ class Service:
 
         return await self.paged("trending", None, n, cursor, lambda *asked: to_thread(listed, *asked), {})
 
-    def rank(self, asker: Asker, item_ids: Sequence[str]) -> Answer:
+    def rank(self, asker: Asker, item_ids: Sequence[str]) -> tuple[Answer, list[float]]:
+        """With the chance of a click on each item."""
         self.check_count(len(item_ids) + len(asker.recent), "ids")
         lister = self.follower.lister()
-        listed = split(lister, lister.ranked(asker, item_ids))[0]
-        return Answer(listed, self._logged("rank", asker.user_id, listed, [], {}), None)
+        lists, chances = lister.ranked(asker, item_ids)
+        listed = split(lister, lists)[0]
+        return Answer(listed, self._logged("rank", asker.user_id, listed, [], {}), None), chances.tolist()
+
+    async def audience(self, item_id: str, n: int) -> pl.DataFrame:
+        async with self._audience_turn:  # each reads every user's history, and would leave no core to the feeds
+            return await to_thread(lambda: audience(self.follower.lister(), item_id, n))
 
     def read(self, kind: ReadKind, rows: Any) -> Table:
         """Posted rows, checked. An event with no time happened now."""

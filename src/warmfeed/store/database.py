@@ -210,6 +210,11 @@ class Store:
         with self._connections.open() as connection:
             return frames.fetch(connection, _USERS.order_by(users.c.user_id), SCHEMAS["users"])
 
+    def user_ids(self) -> pl.DataFrame:
+        """Of all who have events."""
+        with self._connections.open() as connection:
+            return frames.fetch(connection, sa.select(events.c.user_id).distinct(), {"user_id": pl.String()})
+
     def triples(self) -> pl.DataFrame:
         query = frames.select(triples, SCHEMAS["graph"]).order_by(triples.c.position)
         with self._connections.open() as connection:

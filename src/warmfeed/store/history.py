@@ -11,7 +11,7 @@ from warmfeed.store import frames
 from warmfeed.store.connections import Connections
 from warmfeed.store.tables import events
 
-_READ = ("user_id", "item_id", "timestamp", "event", "rating", "clicked", "watch_time")
+_READ = ("user_id", "item_id", "timestamp", "event", "rating", "clicked", "watch_time", "value", "query")
 EVENT_COLUMNS = pl.Schema({"seq": pl.Int64(), **{name: SCHEMAS["events"][name] for name in _READ}})
 FULL_EVENT_COLUMNS = pl.Schema({"seq": pl.Int64(), **SCHEMAS["events"]})
 

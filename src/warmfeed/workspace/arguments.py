@@ -11,7 +11,7 @@ from warmfeed.data.errors import InputError
 if TYPE_CHECKING:
     from warmfeed.recall.eligibility import Filters
 
-LONGEST_LIST = 10_000
+LONGEST_LIST, MOST_AUDIENCE = 10_000, 1_000_000
 Id = str | int
 
 

@@ -13,16 +13,17 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from warmfeed.build.inputs import declared_interests
-from warmfeed.data.errors import InputError, NotFoundError
+from warmfeed.build.inputs import declared_interests, understood_queries
+from warmfeed.data.errors import InputError, ModelError, NotFoundError
 from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
 from warmfeed.feed.pipeline import Lists, Page
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.numerics.threads import cores, in_parallel
-from warmfeed.recall.batch import Batch, Interests
+from warmfeed.recall.batch import SEARCHES, Batch, Interests
 from warmfeed.recall.catalog import TAG
 from warmfeed.recall.eligibility import Filters, eligible
+from warmfeed.recall.trail import Query, Trail
 from warmfeed.store.database import Store
 from warmfeed.workspace.live import View
 
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 EVENTS_PER_USER = 20_000  # the newest that a request reads
 CANDIDATES_AT_ONCE = 256 * 20  # users x list length
-DECLARATIONS = 5_000  # kept understood
+DECLARATIONS, QUERIES = 5_000, 20_000  # kept understood
 Result = TypeVar("Result")
 
 
@@ -72,11 +73,21 @@ class Lister:
         if any(asker.until < np.inf for asker in askers):
             events = [event for event in events if (event[3] or 0) / 1e6 <= askers[rows[event[1]]].until]
         users = np.array([rows[event[1]] for event in events], np.int32)
-        history = self.view.model.reading.log(Events.of_rows(events), users, self.catalog, self.settings.events)
+        reading, read = self.view.model.reading, (Events.of_rows(events), users, self.catalog, self.settings.events)
+        history, searched = reading.log(*read), None
+        if any(read[0].queries):
+            searched = reading.searches(*read, self._understood, SEARCHES).of(np.arange(len(askers)))
         if any(asker.recent for asker in askers):
             history = history.followed_by(self.rows([asker.recent[::-1] for asker in askers]), time.time())
         interests = {rows[user_id]: declared for user_id, declared in self._declared(list(rows)).items()}
-        return Batch.of(history.histories(len(askers), self.catalog.size), interests)
+        return Batch.of(
+            history.histories(len(askers), self.catalog.size), interests, None, searched, self.catalog.domains
+        )
+
+    def searching(self, batch: Batch, text: str) -> Batch:
+        """With a search for `text` by everyone, in place of their own."""
+        steps = Rows.singles(np.full(batch.size, -1))
+        return replace(batch, searched=Trail(steps, np.full(batch.size, time.time()), self._understood([text])))
 
     def rows(self, ids: Sequence[Sequence[str]]) -> Rows:
         """The known items of each list."""
@@ -108,8 +119,8 @@ class Lister:
         tables = self._in_chunks(table, len(askers), max(CANDIDATES_AT_ONCE // max(page.n, 20), 1))
         return tables[0] if len(tables) == 1 else pl.concat(tables)
 
-    def ranked(self, asker: Asker, item_ids: Sequence[str]) -> Lists:
-        """Those of a caller's own candidates that are known and eligible."""
+    def ranked(self, asker: Asker, item_ids: Sequence[str]) -> tuple[Lists, Array]:
+        """Those of a caller's own candidates that are known and eligible, and the chance of a click on each."""
         batch, items = self.batch([asker]), self.rows([list(dict.fromkeys(item_ids))])
         gate = self.gate([asker], Filters(), Rows.empty(1))
         items = items.where(gate.allowed[items.columns] & ~np.isin(items.columns, gate.barred.columns))
@@ -173,6 +184,20 @@ class Lister:
                 known.clear()
             known.update({said[user_id]: interests for user_id, interests in found.items()})
         return found
+
+    def _understood(self, texts: list[str]) -> list[Query]:
+        known = self.view.queries
+        found = {text: query for text in texts if (query := known.get(text))}
+        if new := [text for text in texts if text not in found]:
+            try:
+                found |= zip(new, understood_queries(new, self.view.encoder, keep=False), strict=True)
+            except ModelError as error:
+                log.warning("Searches are matched by their words alone. %s", error)
+                found |= zip(new, understood_queries(new, None), strict=True)
+            if len(known) > QUERIES:
+                known.clear()
+            known.update(found)
+        return [found[text] for text in texts]
 
     def _chances(self, users: pl.DataFrame, filters: Filters, some: slice) -> pl.DataFrame:
         askers, pairs = [Asker(user_id) for user_id in users["user_id"][some]], users[some].explode("item")

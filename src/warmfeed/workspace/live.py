@@ -23,7 +23,8 @@ from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Interests
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.eligibility import Availability
-from warmfeed.recall.log import Histories, number_users
+from warmfeed.recall.log import number_users
+from warmfeed.recall.trail import Query
 from warmfeed.store.database import Marks, Store
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.tagging.pipeline import Tagging
@@ -47,6 +48,7 @@ class View:
     counted: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # sorted keys of the standings since
     early: pl.DataFrame | None = None  # events whose item has not arrived
     declarations: dict[tuple[str, ...], Interests] = field(default_factory=dict)  # a cache, by language and interests
+    queries: dict[str, Query] = field(default_factory=dict)  # another, by text
 
     @property
     def availability(self) -> Availability:
@@ -129,7 +131,7 @@ class Live:
         arrays = Events.of(events)
         reading = model.reading.having_met(arrays, self.settings.events)
         later = reading.log(arrays, numbers, catalog, self.settings.events)
-        standing, time = later.histories(len(user_ids), catalog.size)
+        standing = (histories := later.histories(len(user_ids), catalog.size)).standing
         # However often a user repeats an event, it counts once.
         kinds = (standing.columns.astype(np.int64) * 3 + np.sign(standing.values).astype(np.int64) + 1).astype(
             np.uint64
@@ -139,7 +141,7 @@ class Live:
         counted = np.sort(
             np.concatenate([view.counted if len(view.counted) < COUNTED else keys[:0], keys[first]]), kind="stable"
         )
-        pipeline = model.pipeline.updated(sources.updated(catalog, Histories(standing.where(first), time[first])))
+        pipeline = model.pipeline.updated(sources.updated(catalog, histories.where(first)))
         return replace(
             view, model=replace(model, pipeline=pipeline, reading=reading, marks=marks), counted=counted, early=early
         )

@@ -14,13 +14,13 @@ import polars as pl
 
 from warmfeed.data.errors import InputError, NotFoundError, WorkspaceError
 from warmfeed.data.readers import ReadOptions, Source
-from warmfeed.data.schemas import Kind
+from warmfeed.data.schemas import Exported, Kind
 from warmfeed.data.settings import Effort, Part, Settings
 from warmfeed.data.table import DateOrder
 from warmfeed.store.database import Store
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.workspace import arguments, importing
-from warmfeed.workspace.arguments import Id
+from warmfeed.workspace.arguments import MOST_AUDIENCE, Id
 
 if TYPE_CHECKING:
     from warmfeed.build.steps import Builder
@@ -186,7 +186,14 @@ class Workspace:
             self._lister(),
             Asker(None if user_id is None else arguments.one_id(user_id, "user"), arguments.ids(recent)),
         )
-        return pl.DataFrame(lister.columns(*lister.ranked(asker, arguments.ids(item_ids))))
+        listed, chances = lister.ranked(asker, arguments.ids(item_ids))
+        return pl.DataFrame([*lister.columns(*listed), pl.Series("click_probability", chances, pl.Float64)])
+
+    def audience(self, item_id: Id, *, n: int = 100) -> pl.DataFrame:
+        """The users who are likeliest to want an item, among those who have not acted on it."""
+        from warmfeed.workspace.audience import audience
+
+        return audience(self._lister(), arguments.one_id(item_id, "item"), arguments.length(n, MOST_AUDIENCE))
 
     def similar(
         self,
@@ -293,9 +300,13 @@ class Workspace:
         if not self.store.delete_users([arguments.one_id(user_id, "user")]):
             raise NotFoundError(f"The user {user_id!r:.200} was not found.")
 
-    def export(self, table: Kind) -> pl.DataFrame:
-        """The stored `items`, `events`, `graph` or `users`, in a form that imports back."""
-        arguments.check_choice("table", table, Kind)
+    def export(self, table: Exported) -> pl.DataFrame:
+        """A stored table, in a form that imports back; or the two-tower model's `user_vectors` or `item_vectors`."""
+        arguments.check_choice("table", table, Exported)
+        if table == "user_vectors" or table == "item_vectors":
+            from warmfeed.workspace import audience
+
+            return getattr(audience, table)(self._lister())
         return self.store.export(table)
 
     def status(self) -> dict[str, Any]:

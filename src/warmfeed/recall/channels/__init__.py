@@ -4,9 +4,11 @@ from warmfeed.recall.channel import Channel
 from warmfeed.recall.channels.factors import Factors
 from warmfeed.recall.channels.interests import DeclaredInterests
 from warmfeed.recall.channels.links import Neighbours, Swing, Transitions, TwoHops
+from warmfeed.recall.channels.searches import Searched
 from warmfeed.recall.channels.terms import Authors, Graph, Tags, Words
 from warmfeed.recall.channels.towers import Kgat, Ripple, Sequential, Sgga, Sggga, TwoRipples
 from warmfeed.recall.channels.trending import Fresh, Trending
+from warmfeed.recall.channels.two_tower import TwoTower
 from warmfeed.recall.channels.vectors import Embedding, OwnVectors, Taste
 
 CHANNELS: dict[str, type[Channel]] = {
@@ -30,6 +32,8 @@ CHANNELS: dict[str, type[Channel]] = {
         Kgat,
         Sgga,
         Sggga,
+        TwoTower,
+        Searched,
         DeclaredInterests,
         Trending,
         Fresh,

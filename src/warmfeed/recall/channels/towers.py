@@ -1,5 +1,6 @@
 """The channels that read a history with a trained tower. `ranking.towers` trains them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,12 +32,12 @@ class Bound:
     edges: Edges
     table: Array  # float32 [nodes, width]
     reached: Array  # the same as tails, with any second hop
-    index: Index  # of the items' vectors, each with its log prior as a last dimension
+    index: Index
     users: Graph
 
 
-class Tower:
-    """Learned: `Nodes.learned`, Swing's `links`, the graphs `nodes`, `targets` and `users`, and any `index`."""
+class Trained(ABC):
+    """A channel that multiplies a user's vector with items' vectors, both from a trained network."""
 
     name: ClassVar[str]
     features: ClassVar[tuple[str, ...]] = ("chance", "affinity", "standing")
@@ -49,13 +50,56 @@ class Tower:
     def learn(cls, corpus: Corpus) -> Learned:
         return corpus.towers.get(cls.name, {})
 
-    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity, design: Design | None = None) -> None:
+    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
         self.learned, self.catalog, self.activity = learned, catalog, activity
-        self.design = design or DESIGNS[self.name]
 
     @property
     def idle(self) -> bool:
         return not self.learned
+
+    @property
+    @abstractmethod
+    def index(self) -> Index:
+        """Of the items' vectors, each with its log prior as a last dimension."""
+
+    @abstractmethod
+    def users(self, batch: Batch) -> Array:
+        """Each user's vector, with a last dimension of 1; all zero with no history."""
+
+    def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
+        found = self.index.search(users := self.users(batch), gate, k, k_new)
+        return found.weighted(_chance(found.values - LIFT)).where(users[found.owners, -1] > 0)
+
+    def measure(self, batch: Batch, candidates: Rows) -> Array:
+        users, items = self.users(batch)[candidates.owners], self.index.rows(candidates.columns)
+        affinity = np.einsum("ij,ij->i", users[:, :-1], items[:, :-1])
+        scores = affinity + items[:, -1]
+        usual = self.users(batch)[:, :-1] @ self._usual
+        return np.array([_chance(scores) * users[:, -1], affinity, affinity - usual[candidates.owners]], np.float32)
+
+    @cached_property
+    def _usual(self) -> Array:
+        vectors = self.index.vectors
+        return np.exp(vectors[:, -1]) @ vectors[:, :-1] / np.exp(vectors[:, -1]).sum()
+
+    def _indexed(self, items: Array) -> Index:
+        vectors = np.column_stack([items, log_prior(self.activity, self.catalog)])
+        return Index.of(vectors, group_of(self.learned, "index"))
+
+
+class Tower(Trained):
+    """Learned: `Nodes.learned`, Swing's `links`, the graphs `nodes`, `targets` and `users`, and any `index`."""
+
+    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity, design: Design | None = None) -> None:
+        super().__init__(learned, catalog, activity)
+        self.design = design or DESIGNS[self.name]
+
+    @property
+    def index(self) -> Index:
+        return self.bound.index
+
+    def users(self, batch: Batch) -> Array:
+        return self.read(batch)[0]
 
     @cached_property
     def bound(self) -> Bound:
@@ -77,10 +121,8 @@ class Tower:
                 ]
             )
 
-        items = through("targets", nodes.entities.first_item, ENTITIES)
-        vectors = np.column_stack([items, log_prior(self.activity, self.catalog.size)])
+        index = self._indexed(through("targets", nodes.entities.first_item, ENTITIES))
         reached = through("hopped", 0, SECOND_HOP) if self.design.hops > 1 else table
-        index = Index.of(vectors, group_of(self.learned, "index"))
         return Bound(nodes.entities, edges, table, reached, index, Graph(self.learned["users"]))
 
     def read(self, batch: Batch) -> tuple[Array, Array, Array]:
@@ -101,22 +143,6 @@ class Tower:
                 shares[rows, : lengths[-1]] = found["shares"] if self.design.aggregator else 0
             held = batch.shared[self] = users, nodes, shares
         return held
-
-    def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
-        found = self.bound.index.search(self.read(batch)[0], gate, k, k_new)
-        return found.weighted(_chance(found.values - LIFT)).where(batch.anchors.sizes[found.owners] > 0)
-
-    def measure(self, batch: Batch, candidates: Rows) -> Array:
-        users, items = self.read(batch)[0][candidates.owners], self.bound.index.rows(candidates.columns)
-        affinity = np.einsum("ij,ij->i", users[:, :-1], items[:, :-1])
-        scores = affinity + items[:, -1]
-        usual = self.read(batch)[0][:, :-1] @ self._usual
-        return np.array([_chance(scores) * users[:, -1], affinity, affinity - usual[candidates.owners]], np.float32)
-
-    @cached_property
-    def _usual(self) -> Array:
-        vectors = self.bound.index.vectors
-        return np.exp(vectors[:, -1]) @ vectors[:, :-1] / np.exp(vectors[:, -1]).sum()
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
         """By the strongest path from an anchor: a link to the item, or an entity that both have."""

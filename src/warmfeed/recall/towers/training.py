@@ -13,16 +13,14 @@ from warmfeed.graph.typed import LINKED, Edges
 from warmfeed.nn.export import exported
 from warmfeed.nn.loop import Plan, fit, seeded, set_weights, weights_of
 from warmfeed.numerics.packing import flattened
-from warmfeed.numerics.rows import Array, Rows, spans
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.channel import Learned
 from warmfeed.recall.log import Histories
-from warmfeed.recall.towers.inputs import ENTITIES, LENGTH, SECOND_HOP, Design, Nodes, expanded
+from warmfeed.recall.towers import sampling
+from warmfeed.recall.towers.inputs import ENTITIES, SECOND_HOP, Design, Nodes, expanded
 from warmfeed.recall.towers.network import WIDTH, Tower
 
 RATE = 8e-3
-STEPS_AT_ONCE, NEGATIVES = 768, 256  # likes in a batch, and items that are drawn for all of them beside their answers
-SHORT, SHORT_SHARE = 3, 0.25  # that share of histories is cut into pieces of so many likes
-SKIPPING, REACH = 0.2, 5  # that share of the answers is not the next like, but one of the next few
 FOLDS = 4
 
 
@@ -56,7 +54,7 @@ class Lessons:
     @property
     def size(self) -> int:
         """The likes that follow another."""
-        return int((self.liked.sizes - 1).clip(0).sum())
+        return sampling.followers(self.liked)
 
     def trained(self, name: str, design: Design, likes: float, threads: int, start: Learned | None = None) -> Learned:
         """The weights after so many `likes` in all. Going on from a `start` takes a lower rate."""
@@ -64,7 +62,7 @@ class Lessons:
         graphs = [
             self.nodes.edges(design, links) for links in (self.fold_links if design.aggregator else [Rows.empty(0)])
         ]
-        batches, shares = self._batches(likes, rng), self.shares
+        batches, shares = sampling.batches(self.liked, likes, FOLDS, rng), self.shares
 
         def inputs(pieces: Array) -> dict[str, Array]:
             return self._inputs(pieces, design, graphs[pieces[0, 0] % len(graphs)], shares)
@@ -93,50 +91,13 @@ class Lessons:
             set_weights(tower, weights_of(tower) | start)
         return tower
 
-    def _batches(self, likes: float, rng: np.random.Generator) -> list[Array]:
-        """Pieces of histories, of one fold and like length: each a user, the entry of its oldest like, and a length."""
-        batches: list[Array] = []
-        users = np.flatnonzero(self.liked.sizes > 1)
-        sizes, done = self.liked.sizes[users] - 1, 0
-        while done < likes:
-            longest = np.where(rng.random(len(users)) < SHORT_SHARE, SHORT, LENGTH)
-            shift = np.where(sizes > longest, rng.integers(0, longest), 0)
-            counts = -(-(sizes + shift) // longest)
-            owners = np.arange(len(users)).repeat(counts)
-            firsts = spans(np.zeros_like(counts), counts) * longest[owners] - shift[owners]
-            firsts, lasts = firsts.clip(0), np.minimum(firsts + longest[owners], sizes[owners])
-            pieces = np.stack([users[owners], self.liked.bounds[users[owners] + 1] - 1 - firsts, lasts - firsts], 1)
-            epoch = []
-            for fold in range(FOLDS):
-                mine = pieces[pieces[:, 0] % FOLDS == fold]
-                mine = mine[np.argsort(mine[:, 2] * rng.uniform(0.7, 1.3, len(mine)))]
-                epoch += np.split(mine, np.flatnonzero(np.diff(mine[:, 2].cumsum() // STEPS_AT_ONCE)) + 1)
-            for at in rng.permutation(len(epoch)):
-                if done < likes and len(epoch[at]):
-                    batches.append(epoch[at])
-                    done += epoch[at][:, 2].sum()
-        return batches
-
     def _inputs(self, pieces: Array, design: Design, edges: Edges, shares: Array) -> dict[str, Array]:
-        (users, firsts, lengths), first_item = pieces.T, self.nodes.entities.first_item
-        rng, steps = np.random.default_rng([design.seed, *pieces[:4].ravel()]), np.arange(lengths.max())
-        filled, newest = steps < lengths[:, None], self.liked.bounds[users][:, None]
-        entries = np.maximum(firsts[:, None] - steps, newest)
-        ahead = np.where(rng.random(filled.shape) < SKIPPING, rng.integers(1, REACH + 1, filled.shape), 1)
-        wanted = self.liked.columns[np.maximum(entries - ahead, newest)]
-        graphs = {"users": expanded((self.liked.columns[entries] + first_item) * filled, edges, design.places)}
-
-        # The answers serve as each other's negatives, beside some that are drawn evenly from all that is liked.
-        items, places = np.unique(
-            np.append(wanted[filled], rng.choice(self._ever_liked, NEGATIVES)), return_inverse=True
-        )
-        answers = np.full(filled.shape, -1)
-        answers[filled] = places[:-NEGATIVES]
-        drawn = -np.expm1(-filled.sum() * shares[items] - NEGATIVES / len(self._ever_liked))
-        # The prior is what the tower need not learn, and the rest is the logQ correction (Yi et al., 2019).
-        offsets = np.log(shares[items] / drawn).astype(np.float32)
-
-        graphs["targets"] = expanded(items + first_item, edges, ENTITIES if design.aggregator else design.places)
+        step = sampling.Step.of(self.liked, pieces, shares, self._ever_liked, design.seed)
+        first_item = self.nodes.entities.first_item
+        graphs = {
+            "users": expanded((self.liked.columns[step.entries] + first_item) * step.filled, edges, design.places),
+            "targets": expanded(step.items + first_item, edges, ENTITIES if design.aggregator else design.places),
+        }
         named = [(method, name) for method in graphs for name in ("heads", "tails")]
         if design.hops > 1:
             tails, (graphs["users"]["tails"],) = self._numbered([graphs["users"]["tails"]])
@@ -145,7 +106,7 @@ class Lessons:
         nodes, numbers = self._numbered([graphs[method][name] for method, name in named])
         arrays = flattened(graphs) | dict(zip(map("/".join, named), numbers, strict=True))
         table = {"ids": self.nodes.ids[nodes], "contents": self.nodes.contents[nodes]}
-        return arrays | table | {"answers": answers, "offsets": offsets}
+        return arrays | table | {"answers": step.answers, "offsets": step.offsets}
 
     def _numbered(self, arrays: list[Array]) -> tuple[Array, list[Array]]:
         """The nodes that occur, so that a step computes only those, and the arrays as places among them."""

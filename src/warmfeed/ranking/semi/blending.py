@@ -1,0 +1,82 @@
+"""SEMI's part in a build: what it learns from, and whether the holdout gives it a say beside the trees."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from warmfeed.metrics.calibration import joint
+from warmfeed.metrics.measures import auc, clearly_better
+from warmfeed.numerics.rows import Array
+from warmfeed.ranking.blender import Blender
+from warmfeed.ranking.examples import Examples, Requests
+from warmfeed.ranking.holdout import Evidence
+from warmfeed.ranking.semi.inputs import Cases, Reader
+from warmfeed.ranking.semi.ranker import Semi
+from warmfeed.ranking.showings import Showings
+from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.channel import Learned
+
+if TYPE_CHECKING:
+    from warmfeed.ranking.semi.contrast import Sessions
+
+LEAST_LIKED = 1_000
+NEWEST_EVENTS = 1_000_000  # that sessions are looked for in
+
+
+def taught_semi(evidence: Evidence, reader: Reader, examples: Examples, threads: int) -> tuple[Learned, dict[str, Any]]:
+    """From the users who are not kept back to check the blender. With too little to learn from, nothing."""
+    cases = lessons(evidence, examples)
+    if cases is None or np.count_nonzero(cases.targets.values > 0) < LEAST_LIKED:
+        return {}, {}
+    from warmfeed.ranking.semi.training import trained
+
+    return trained(reader, cases, sessions(evidence, reader, examples.checked), threads)
+
+
+def lessons(evidence: Evidence, examples: Examples) -> Cases | None:
+    """Real impressions in the domains that have them, and the channels' candidates in the others."""
+    parts, domains = [cases for shown in examples.impressions for cases in shown.cases], evidence.catalog.domains
+    for requests in examples.training:
+        for cases in requests.cases:  # each of one domain
+            if len(cases.facts) and domains.names[domains.codes[cases.targets.columns[0]]] not in examples.shown_in:
+                parts.append(cases)
+    return Cases.stack(parts) if parts else None
+
+
+def sessions(evidence: Evidence, reader: Reader, checked: Array) -> tuple[Sessions, Sessions]:
+    """Those to pre-train on, and those of the `checked` users."""
+    from warmfeed.ranking.semi.contrast import Sessions
+
+    histories = evidence.log.pick(slice(-NEWEST_EVENTS, None)).histories(evidence.users, evidence.catalog.size)
+    liked = histories.trail.where(histories.standing.values > 0)
+    found = Sessions.of(reader, liked.with_searches(evidence.searches.of(np.arange(evidence.users))), evidence.block)
+    return found.take(np.flatnonzero(~checked[found.users])), found.take(np.flatnonzero(checked[found.users]))
+
+
+def with_semi(
+    blender: Blender, learned: Learned, catalog: Catalog, examples: Examples
+) -> tuple[Blender, dict[str, Any]]:
+    """Its log odds are added to those of either kind of trees, where that leads by a standard error."""
+    assert blender.relevance is not None
+    semi, checking, says = Semi(learned, catalog), Requests.stack(examples.checking), [0.0, 0.0]
+    trees, own = blender.relevance.predict(checking.features), np.concatenate([*map(semi.of, checking.cases)])
+    slope, say, intercept = joint(trees, own, *examples.outcomes(checking))
+    before, after = checking.ndcg(trees), checking.ndcg(slope * trees + say * own)
+    if clearly_better(after, before, 1):
+        blender, says[0] = replace(blender, relevance=blender.relevance.rescaled(slope, intercept)), say
+    gains = {"alone": checking.ndcg(own).sum(), "added": (after - before).sum()}
+    report = {name: float(gain) / examples.checks_asked for name, gain in gains.items()} | {"in_feeds": says[0] > 0}
+
+    if blender.clicks is not None:
+        shown = Showings.stack(examples.checked_showings)
+        trees, own = blender.clicks.predict(shown.features), np.concatenate([*map(semi.of, shown.cases)])
+        slope, say, intercept = joint(trees, own, shown.liked)
+        both, signs = slope * trees + say * own + intercept, np.where(shown.liked, -1, 1)
+        if clearly_better(-np.logaddexp(0, signs * both), -np.logaddexp(0, signs * trees), 1):
+            blender, says[1] = replace(blender, clicks=blender.clicks.rescaled(slope, intercept)), say
+        areas = {"auc_alone": auc(own, shown.liked), "auc_added": auc(both, shown.liked) - auc(trees, shown.liked)}
+        report |= areas | {"in_clicks": says[1] > 0}
+    return replace(blender, semi=learned, semi_says=tuple(says)), report

@@ -1,0 +1,103 @@
+"""All users at once: their vectors, and those among them who are likeliest to want an item."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import polars as pl
+
+from warmfeed.data.errors import InputError, NotFoundError, WorkspaceError
+from warmfeed.feed.pipeline import UNTRAINED
+from warmfeed.numerics.rows import Array, Gate, Rows
+from warmfeed.recall.batch import Batch
+from warmfeed.recall.channels.two_tower import TwoTower
+from warmfeed.workspace.lists import Asker, Lister
+
+USERS_AT_ONCE = 512
+RIVALS = 1_024  # items that stand for a domain
+SIMILAR = 100  # items in each domain
+
+
+def audience(lister: Lister, item_id: str, n: int) -> pl.DataFrame:
+    """Never a user who has acted on the item, or who made it."""
+    catalog, item = lister.catalog, int(lister.catalog.find([item_id])[0])
+    if item < 0 and not lister.store.item(item_id):
+        raise NotFoundError(f"The item {item_id!r:.200} was not found.")
+    found = pl.DataFrame(schema={"user_id": pl.String, "score": pl.Float64})
+    if item >= 0:  # or else it was stored a moment ago, and is not yet understood
+        if not lister.available[item]:
+            raise InputError(
+                f"The item {item_id!r:.200} has no audience: it is hidden, expired, blocked or unpublished."
+            )
+        tower = lister.pipeline.sources.channels.get(TwoTower.name)
+        measure = _by_vectors(lister, tower, item) if isinstance(tower, TwoTower) else _by_similar_items(lister, item)
+        for user_ids, batch in _everyone(lister):
+            met = batch.seen.sums(batch.seen.columns == item) > 0
+            some = pl.DataFrame({"user_id": user_ids, "score": np.where(met, 0, measure(batch)).astype(np.float64)})
+            some = some.filter(pl.col("score") > 0, pl.col("user_id").ne_missing(catalog.frame["author"][item]))
+            found = pl.concat([found, some]).top_k(n, by=["score", "user_id"], reverse=[False, True])
+    found = found.sort("score", "user_id", descending=[True, False])
+    return found.select("user_id", rank=pl.int_range(1, pl.len() + 1), score="score")
+
+
+def item_vectors(lister: Lister) -> pl.DataFrame:
+    listed = np.flatnonzero(lister.catalog.listed)
+    return lister.catalog.frame["item_id", "domain"][listed].with_columns(_vectors(_tower(lister).index.rows(listed)))
+
+
+def user_vectors(lister: Lister) -> pl.DataFrame:
+    """Of those who have liked or searched for anything."""
+    tower, parts = _tower(lister), [pl.DataFrame(schema={"user_id": pl.String, "vector": pl.List(pl.Float32)})]
+    for user_ids, batch in _everyone(lister):
+        vectors = tower.users(batch)
+        parts.append(pl.DataFrame([user_ids, _vectors(vectors)]).filter(vectors[:, -1] > 0))
+    return pl.concat(parts)
+
+
+def _vectors(vectors: Array) -> pl.Series:
+    return pl.Series("vector", vectors).arr.to_list()
+
+
+def _tower(lister: Lister) -> TwoTower:
+    if not isinstance(tower := lister.pipeline.sources.channels.get(TwoTower.name), TwoTower):
+        raise WorkspaceError(f"There are no vectors, since the two-tower model {UNTRAINED}.")
+    return tower
+
+
+def _everyone(lister: Lister) -> Iterator[tuple[pl.Series, Batch]]:
+    for some in lister.store.user_ids().iter_slices(USERS_AT_ONCE):
+        yield some["user_id"], lister.batch([Asker(user_id) for user_id in some["user_id"]])
+
+
+def _by_vectors(lister: Lister, tower: TwoTower, item: int) -> Callable[[Batch], Array]:
+    """The chance that it is a user's next like in its domain, against rivals drawn by their share of attention."""
+    domains = lister.catalog.domains.codes
+    rivals = np.union1d(np.flatnonzero(lister.available & (domains == domains[item])), [item])
+    priors, own = np.exp(tower.index.rows(rivals)[:, -1], dtype=np.float64), tower.index.rows(np.array([item]))[0]
+    drawn = tower.index.rows(rivals[priors.cumsum().searchsorted((np.arange(RIVALS) + 0.5) / RIVALS * priors.sum())])
+
+    def measure(batch: Batch) -> Array:
+        users = tower.users(batch)
+        leads = (users[:, :-1] @ (drawn - own)[:, :-1].T).clip(max=60)
+        return users[:, -1] / (1 + np.exp(leads).mean(axis=1) * priors.sum() / np.exp(own[-1]))
+
+    return measure
+
+
+def _by_similar_items(lister: Lister, item: int) -> Callable[[Batch], Array]:
+    """With no two-tower model: by how much of a user's history, in any domain, and of their searches is like it."""
+    catalog, pipeline, alike = lister.catalog, lister.pipeline, np.zeros(lister.catalog.size, np.float32)
+    itself = Rows.singles(np.array([item]))
+    for code in range(len(catalog.domains.names)):
+        gate = Gate(catalog.domains.codes == code, itself, pipeline.sources.new)
+        similar = pipeline.similar(itself.columns, gate, SIMILAR)
+        alike[similar.columns] = similar.values
+
+    def measure(batch: Batch) -> Array:
+        scores = batch.anchors.sums(batch.anchors.values * alike[batch.anchors.columns])
+        for channel in pipeline.sources.only(["searches"]).channels.values():
+            scores = np.maximum(scores, 0.5 * channel.measure(batch, Rows.singles(np.full(batch.size, item)))[0])
+        return scores
+
+    return measure

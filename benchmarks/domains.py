@@ -23,10 +23,10 @@ from threadpoolctl import threadpool_limits
 from warmfeed import Workspace
 from warmfeed.metrics.measures import list_measures
 from warmfeed.numerics.rows import Array, Gate, Rows
-from warmfeed.ranking.examples import CHECKED_SHARE, Examples, collect
+from warmfeed.ranking.examples import Examples, collect
 from warmfeed.ranking.features import Features
 from warmfeed.ranking.holdout import answer_ranks
-from warmfeed.ranking.semi.blending import lessons, sessions, taught_semi
+from warmfeed.ranking.semi.blending import lessons, sessions
 from warmfeed.ranking.semi.inputs import Cases, Pasts, Reader, Side
 from warmfeed.ranking.semi.ranker import Semi
 from warmfeed.ranking.semi.training import trained
@@ -146,15 +146,14 @@ class Benchmark:
         }
         return {"users": len(both), "recall@20, with": both.mean(), "recall@20, without": alone.mean()} | gain
 
-    def clicks(self) -> dict[str, Any]:
-        """SEMI alone. Its time includes replaying the log, and leaves out compiling."""
+    def clicks(self, share: float) -> dict[str, Any]:
+        """SEMI alone, on that `share` of its steps. As for DIN, laying out its examples is not timed."""
         evidence, tested = self.evidence, self.task.read("clicks")
-        examples = Examples(np.random.default_rng(0).random(evidence.users) < CHECKED_SHARE, shown_domains(evidence, 0))
-        replay = partial(impressions, evidence, self.reader, ~examples.checked, examples.shown_in)
-        next(replay())
+        everyone, domains = np.ones(evidence.users, bool), shown_domains(evidence, 0)
+        cases = Cases.stack([c for shown in impressions(evidence, self.reader, everyone, domains) for c in shown.cases])
+        trained(self.reader, cases, None, 1, share=0.002)
         started = time.perf_counter()
-        examples.impressions += replay()
-        semi = Semi(taught_semi(evidence, self.reader, examples, 1)[0], self.catalog)
+        semi = Semi(trained(self.reader, cases, None, 1, share=share)[0], self.catalog)
         seconds, features = time.perf_counter() - started, Features(evidence.without_channels())
         scores = np.empty(tested.height)
         for histories, items in self.loaded.asked(tested):
@@ -168,7 +167,8 @@ class Benchmark:
         if "cut" in options.only:
             yield f"cut: {options.effort}", partial(self.cut, options.effort)
         if "clicks" in options.only:
-            yield "clicks: SEMI", self.clicks
+            for share in (0.1, 1):
+                yield f"clicks: SEMI, {share:g} of its steps", partial(self.clicks, share)
             yield "clicks: DIN", partial(run_script, options.peer_python, "din_peer.py", self.task.folder)
 
 

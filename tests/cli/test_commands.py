@@ -196,3 +196,10 @@ def test_tags_are_given_learned_reviewed_and_reported(run, tmp_path):
     assert run("profile", "nobody").rows == []
     assert run("tag-rules").rows[0].keys() == {"tag", "relation", "target", "confidence"}
     assert "without spans" in run("evaluate", terminal=True).out
+
+
+def test_an_audience_is_listed_and_vectors_need_their_model(run, site, tmp_path):
+    (row,) = run("audience", "music-1", "-n", 1, "-w", site).rows
+    assert (row["user_id"], row["rank"]) == ("007", 1)
+    assert "standard build" in run("export", "--user-vectors", "users.parquet", "-w", site).exit
+    assert not (tmp_path / "users.parquet").exists()

@@ -26,11 +26,11 @@ def table_after(stops, said):
     return table
 
 
-def test_a_shopper_who_has_watched_nothing_gets_videos_on_what_they_bought_and_searched_for(toured):
+def test_a_shopper_who_has_watched_nothing_gets_videos_on_what_they_bought(toured):
     feed = table_after(toured[1], "shopper").join(make_sample().items, on="title")
     topics = feed["category"].str.split("/").list.last().to_list()
-    assert min(topics.count("gardening"), topics.count("music")) >= 1
-    assert feed["reason"].str.contains("searched for").any()
+    assert topics.count("gardening") >= 3
+    assert feed["reason"].str.contains("you chose").any()
 
 
 def test_the_tour_says_that_its_sample_is_made_up(toured):

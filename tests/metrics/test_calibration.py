@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from warmfeed.metrics.calibration import LEAST_ABOVE, bars, platt
-from warmfeed.metrics.measures import tag_measures
+from warmfeed.metrics.calibration import LEAST_ABOVE, bars, joint, platt
+from warmfeed.metrics.measures import auc, tag_measures
 
 
 def test_platt_finds_the_line_that_made_the_hits():
@@ -38,3 +38,18 @@ def test_tag_measures_of_a_case_worked_by_hand():
         "p@1": [0, 0, 1],
         "recall@10": [2 / 3, 0, 1],
     }
+
+
+def test_joint_gives_each_score_its_say_and_none_to_one_that_misleads():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 20_000))
+    hits = rng.random(20_000) < 1 / (1 + np.exp(1 - 2 * first - second))
+    assert joint(first, second, hits) == pytest.approx((2, 1, -1), abs=0.1)
+    assert joint(first, -second, hits)[1] == 0
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 5), min_size=1), st.lists(st.integers(0, 5), min_size=1))
+def test_auc_counts_the_pairs_in_order(hits, misses):
+    pairs = [(hit > miss) + (hit == miss) / 2 for hit in hits for miss in misses]
+    assert auc(np.array(hits + misses), np.arange(len(hits + misses)) < len(hits)) == pytest.approx(np.mean(pairs))

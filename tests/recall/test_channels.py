@@ -27,6 +27,7 @@ USERS, K, K_NEW = 24, 10, 3
 NO_EVENTS = Histories(Rows.empty(0), np.empty(0))
 IMPERSONAL = {"trending", "fresh"}
 BY_CONTENT = ["tags", "authors", "graph", "words", "embedding", "taste", "vectors", "factors", "interests", "searches"]
+BY_CONTENT += ["loyalty"]
 
 pytestmark = pytest.mark.parametrize("name", CHANNELS)
 

@@ -15,7 +15,7 @@ from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories
-from warmfeed.recall.towers import training
+from warmfeed.recall.towers import sampling, training
 from warmfeed.recall.towers.aggregators import Kgat, Ripple, Sgga, Sggga
 from warmfeed.recall.towers.inputs import DESIGNS, ENTITIES, SECOND_HOP, Nodes, expanded
 from warmfeed.recall.towers.network import WIDTH, Tower
@@ -110,12 +110,12 @@ def test_no_user_learns_from_links_that_their_own_likes_made(lessons):
 
 
 def test_an_epoch_asks_about_every_like_once_from_whole_and_from_short_histories(lessons):
-    batches = lessons._batches(lessons.size, np.random.default_rng(0))
+    batches = sampling.batches(lessons.liked, lessons.size, training.FOLDS, np.random.default_rng(0))
     assert all(len(set(batch[:, 0] % training.FOLDS)) == 1 for batch in batches)
     users, firsts, lengths = np.vstack(batches).T
     read = np.sort(np.concatenate([first - np.arange(length) for first, length in zip(firsts, lengths, strict=True)]))
     assert np.array_equal(read, np.flatnonzero(lessons.liked.places > 0))
-    cut = (lessons.liked.sizes[users] > 10) & (lengths <= training.SHORT)
+    cut = (lessons.liked.sizes[users] > 10) & (lengths <= sampling.SHORT)
     assert cut.any()
     assert lengths.max() > 10
 

@@ -278,11 +278,11 @@ def test_rank_gives_each_candidates_click_probability(api):
 
 def test_a_posted_search_changes_the_next_feed(api):
     api.post("events", [{"user_id": "seeker", "query": "telescope"}])
-    page = api.get("feed", user_id="seeker", n=3)
+    page = api.feed("seeker", n=3)
     assert [item["reason"] for item in page["items"]] == ["because you searched for “telescope”"] * 3
 
 
 def test_an_audience_is_users_with_scores(api):
-    users = api.get("audience", item_id="music-11", n=4)["users"]
+    users = api.get("/v1/audience", item_id="music-11", n=4)["users"]
     assert sorted(user["user_id"] for user in users) == [f"music-fan{n}" for n in range(4)]
     assert all(0 < user["score"] < 1 for user in users)

@@ -80,10 +80,13 @@ class Terms:
 
     @cached_property
     def shared(self) -> Rows:
-        """`vectors` with the `common` terms alone, numbered by their place there."""
+        return self.among_common(self.vectors)
+
+    def among_common(self, rows: Rows) -> Rows:
+        """`rows` [items x terms] with the `common` terms alone, numbered by their place there."""
         places = np.full(self.width, -1, np.int32)
         places[self.common] = np.arange(len(self.common))
-        return self.vectors._replace(columns=places[self.held.columns]).where(places[self.held.columns] >= 0)
+        return rows._replace(columns=places[rows.columns]).where(places[rows.columns] >= 0)
 
     def having(self, name: str, seldom: bool = False, least: float = 1.0) -> Array:
         """The items with at least that chance of a term. If this is `seldom` asked, a search beats an index."""

@@ -30,6 +30,7 @@ FEW_REQUESTS, FEW_IF_LASTING = 3000, 8000
 CHECKED_SHARE, MOST_CHECKS = 0.15, 1500  # users whose requests are kept whole, to check the blender on
 USERS_AT_ONCE = 1024
 LEAST_EVENTS = 500
+Replays = Callable[[Sources, Array], Iterable[Replay]]
 
 
 class Requests(NamedTuple):
@@ -94,16 +95,15 @@ def collect(
 ) -> Examples:
     """About `budget` requests, from the newest window of the log and then from the ones before it.
 
-    Where whole users are held out, each is replayed up to `draws` times, from other points of their history.
+    With more `draws` and budget to spare, users are replayed again from other points of their history: once in a
+    window, and up to `draws` times where whole users are held out.
     """
     rng, windows, recent = np.random.default_rng(0), evidence.windows(MOST_WINDOWS), recent_windows(evidence)
     checked = rng.random(evidence.users) < CHECKED_SHARE
     examples = Examples(checked, shown_domains(evidence, recent[-1][0]) if recent else ())
     examples.impressions += impressions(evidence, reader, ~checked, examples.shown_in)
 
-    def add(
-        features: Features, replays: Callable[[Sources, Array], Iterable[Replay]], users: Array, draws: int = 1
-    ) -> None:
+    def add(features: Features, replays: Replays, users: Array, draws: int = 1) -> None:
         def whole(replay: Replay) -> Requests:
             return _requests(features, channels, replay, reader)
 
@@ -117,14 +117,22 @@ def collect(
         for _ in range(draws):
             examples.training += in_parallel(sampled, replays(features.sources, users[~checked[users]]), threads)
 
+    def fill(features: Features, replays: Replays, users: Array, size: float) -> None:
+        for first in range(0, len(users), USERS_AT_ONCE):
+            if examples.size < size:
+                add(features, replays, users[first : first + USERS_AT_ONCE])
+
+    again = 0  # requests that only repeat a user, and so do not count towards having enough
     for window, (start, end) in enumerate(windows[: max(len(recent), LEAST_WINDOWS)]):
-        if window >= len(recent) and examples.size >= budget * ENOUGH:
+        if window >= len(recent) and examples.size - again >= budget * ENOUGH:
             break
         holdout, features = Holdout(evidence, start, end, rng), Features(evidence.sources(start))
-        users = rng.permutation(holdout.users)
-        for first in range(0, len(users), USERS_AT_ONCE):
-            if examples.size < budget * min((window + 1) / len(recent), 1):
-                add(features, holdout.mixed, users[first : first + USERS_AT_ONCE])
+        users, size = rng.permutation(holdout.users), budget * min((window + 1) / len(recent), 1)
+        fill(features, holdout.mixed, users, size)
+        if draws > 1 and window < len(recent):
+            before = examples.size
+            fill(features, holdout.varied, users[~checked[users]][::-1], size)
+            again += examples.size - before
         room = MOST_SHOWINGS - sum(len(part.liked) for part in examples.showings) if examples.shown_in else 0
         for among, held, share in (
             (~checked, examples.showings, 1),
@@ -133,7 +141,7 @@ def collect(
             shown = replayed(holdout, features.sources, among, examples.shown_in, int(share * room))
             held += in_parallel(partial(measured, features, channels, reader), shown, threads)
     few = FEW_IF_LASTING if evidence.items_last else FEW_REQUESTS
-    if examples.size < few and len(evidence.log.item) >= LEAST_EVENTS:
+    if examples.size - again < few and len(evidence.log.item) >= LEAST_EVENTS:
         # A small site has few users in any window, but each of its users was new once.
         holdout = Holdout(evidence, 0, len(evidence.log.item), rng)
         draws = int(np.clip(budget // (2 * min(len(holdout.users), few) + 1), 1, draws))

@@ -22,7 +22,12 @@ RATE = 1e-3
 
 
 def trained(
-    reader: Reader, cases: Cases, sessions: tuple[Sessions, Sessions] | None, threads: int, seed: int = 0
+    reader: Reader,
+    cases: Cases,
+    sessions: tuple[Sessions, Sessions] | None,
+    threads: int,
+    seed: int = 0,
+    share: float = 1,
 ) -> tuple[Learned, dict[str, Any]]:
     """What `Semi` is bound from, and how well CCL, which learns from the first `sessions`, matches the second."""
     report: dict[str, Any] = {}
@@ -36,6 +41,7 @@ def trained(
         with torch.no_grad():
             network.plainly.bias.fill_(torch.tensor((cases.targets.values > 0).mean()).logit(1e-4))
         batches = _batches(cases, np.random.default_rng(seed))
+        batches = batches[: round(share * len(batches))]
         fit(network, Plan("SEMI ranker", batches, lambda some: _inputs(reader, cases.take(some)), RATE, halved=False))
         return _learned(reader, network, cases.take(np.zeros(2, np.int64))), report
 

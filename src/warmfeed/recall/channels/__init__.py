@@ -4,6 +4,7 @@ from warmfeed.recall.channel import Channel
 from warmfeed.recall.channels.factors import Factors
 from warmfeed.recall.channels.interests import DeclaredInterests
 from warmfeed.recall.channels.links import Neighbours, Swing, Transitions, TwoHops
+from warmfeed.recall.channels.loyalty import Loyalty
 from warmfeed.recall.channels.searches import Searched
 from warmfeed.recall.channels.terms import Authors, Graph, Tags, Words
 from warmfeed.recall.channels.towers import Kgat, Ripple, Sequential, Sgga, Sggga, TwoRipples
@@ -23,6 +24,7 @@ CHANNELS: dict[str, type[Channel]] = {
         Authors,
         Graph,
         Words,
+        Loyalty,
         Embedding,
         Taste,
         OwnVectors,

@@ -33,12 +33,14 @@ class SharedTerms:
         return {}
 
     def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
-        self.catalog = catalog
         terms = catalog.terms[self.name]
         self.spelled: list[str] = terms.names.gather(terms.common).to_list()
-        self.vectors, self.width = terms.shared, len(terms.common)
         # Among equal matches the livelier and the newer item comes first.
         lively = 1 + 0.05 * np.log1p(activity.trend * catalog.size) + 0.05 / (1 + activity.ages(catalog) / 86400)
+        self._index(catalog, activity, terms.shared, len(terms.common), lively)
+
+    def _index(self, catalog: Catalog, activity: Activity, vectors: Rows, width: int, lively: Array) -> None:
+        self.catalog, self.vectors, self.width = catalog, vectors, width
         holders = self.vectors.transposed(self.width)
         holders = holders.weighted(holders.values * (lively * catalog.listed)[holders.columns])
         gate = Gate(np.ones(catalog.size, bool), Rows.empty(self.width), activity.new(catalog))

@@ -31,3 +31,9 @@ def test_a_log_of_likes_alone_has_no_effects():
     rates = Rates.of(Activity.learn(met, CATALOG.size), CATALOG)
     assert not rates.items.any()
     assert not rates.users(Batch.of(met)).any()
+
+
+def test_an_item_that_is_shown_only_to_those_who_take_up_everything_gains_nothing_by_it():
+    eager, mixed = [{0: 1, 1: 1}] * 50 + [{0: 0, 1: 0}] * 2, [{1: 0, 2: 1}] * 20 + [{1: 1, 2: 0}] * 5
+    contrasts = Rates.of(Activity.learn(histories(*eager, *mixed), CATALOG.size), CATALOG).contrasts
+    assert contrasts[2] > contrasts[0] + 0.5

@@ -13,6 +13,7 @@ TREES = {"objective": "binary", "metric": "binary_logloss", "learning_rate": 0.0
 HABITS = {"num_leaves": 12, "min_data_in_leaf": 300, "feature_fraction": 0.5, "extra_trees": True}
 TASTES = {"num_leaves": 6, "min_data_in_leaf": 150, "feature_fraction": 0.3}
 SHOWINGS_PER_TREE = 400
+EFFECT, STAIRS = 0.8, {"objective": "l2", "learning_rate": 1, "max_bin": 255, "lambda_l2": 0}  # a line, as trees
 
 
 def fit_clicks(examples: Examples, threads: int) -> Forest | None:
@@ -32,8 +33,12 @@ def fit_clicks(examples: Examples, threads: int) -> Forest | None:
     ):
         return None
     settings, count = BOOSTING | TREES | {"num_threads": threads}, len(everything.liked) // SHOWINGS_PER_TREE
-    data = lightgbm.Dataset(everything.features.T, everything.liked)
-    habits = Forest.of(lightgbm.train(settings | HABITS, data, int(np.clip(count, 1, 300))))
+    # Left to themselves, the trees favour what tells who is shown an item, which does not order one user's items.
+    usual = np.log((everything.liked.sum() + 1) / ((~everything.liked).sum() + 1))
+    data = lightgbm.Dataset(everything.features[:1].T, usual + EFFECT * everything.features[0])
+    effect = Forest.of(lightgbm.train(settings | STAIRS, data, 3))
+    data = lightgbm.Dataset(everything.features.T, everything.liked, init_score=effect.predict(everything.features))
+    habits = Forest.joined([effect, Forest.of(lightgbm.train(settings | HABITS, data, int(np.clip(count, 1, 300))))])
     habits = habits._replace(feature=habits.feature + np.int32(len(shown.features) - len(everything.features)))
 
     data = lightgbm.Dataset(shown.features.T, shown.liked, init_score=habits.predict(shown.features))

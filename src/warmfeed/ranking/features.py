@@ -17,7 +17,7 @@ from warmfeed.recall.sources import Candidates, Sources
 COMPARED = ("fans", "age", "debut", "duration")
 ITEM = (*COMPARED, "new", "shown", "take_up", "put_off", "strength")
 USER = ("length", "away", "passed", "take_up", "shown_before", "language", "domain", "last_domain")
-ITEM_FACTS, USER_FACTS = 13, 14  # the same for a network; the first of each is its effect among the `Rates`
+ITEM_FACTS, USER_FACTS = 14, 14  # the same for a network; the first of each is its effect among the `Rates`
 
 
 def feature_names(channels: Sequence[str]) -> list[str]:
@@ -66,7 +66,8 @@ class Features:
         lasts = np.where(item["duration"] > 0, item["duration"] - 4, 0)
         reception = activity.offered / (activity.offered + 10), 10 * item["put_off"], np.log1p(item["strength"])
         age = item["debut"] / np.log1p(size), item["new"]
-        facts = self.rates.items, *attention, *reception, *age, lasts, np.abs(lasts), *(10 * self.rates.depths)
+        effects = self.rates.contrasts, self.rates.items
+        facts = *effects, *attention, *reception, *age, lasts, np.abs(lasts), *(10 * self.rates.depths)
         return np.stack(facts, axis=1, dtype=np.float32)
 
     def user_facts(self, batch: Batch) -> Array:

@@ -16,6 +16,7 @@ SCALES = 6  # the last never fades
 SHORTEST = 300  # events in the shortest half-life of a large log
 PRIOR = 10.0  # a scale with fewer events than this leans on the next longer one
 HABIT_PRIOR = 2.0
+ITEM_PRIOR, ROUNDS = 4.0, 12  # the precision of an item's effect before it is shown
 NEW_UNTIL_FANS, SHOWINGS_PER_FAN, NEW_FOR_SECONDS = 3, 30, 7 * 86400.0
 
 
@@ -34,6 +35,7 @@ class Activity:
     surprise: Array  # [3, items], by how much its `Histories.outcomes` were above the habits of those who met it
     tested: Array  # [items], the variance of the first of those
     depths: Array  # [3], the sums of all outcomes of the last two kinds, and their number
+    contrast: Array  # [2, items], a surprise and its variance by how it did against its own viewers' other items
 
     @classmethod
     def learn(cls, histories: Histories, items: int) -> Activity:
@@ -90,12 +92,14 @@ class Activity:
             debut=debut,
             surprise=surprise,
             depths=depths,
+            contrast=np.pad(self.contrast, ((0, 0), grown))
+            + _contrast(histories.standing.where(passed[item]), usual, items),
             tested=np.pad(self.tested, grown) + np.bincount(item, habits * (1 - habits), items),
         )
 
     @classmethod
     def of(cls, arrays: Mapping[str, Array]) -> Activity:
-        """From `arrays`. An earlier snapshot lacks the last three, and its trees do not read them."""
+        """From `arrays`. An earlier snapshot lacks the last four, and its trees do not read them."""
         return cls(**_untested(len(arrays["debut"])) | dict(arrays))
 
     def arrays(self) -> dict[str, Array]:
@@ -137,7 +141,23 @@ class Activity:
 
 
 def _untested(items: int) -> dict[str, Array]:
-    return {"surprise": np.zeros((3, items)), "tested": np.zeros(items), "depths": np.zeros(3)}
+    shapes = {"surprise": (3, items), "tested": (items,), "depths": (3,), "contrast": (2, items)}
+    return {name: np.zeros(shape) for name, shape in shapes.items()}
+
+
+def _contrast(standing: Rows, usual: float, size: int) -> Array:
+    """Items' effects fitted together with a free one for each user, so that who was shown an item does not count."""
+    standing, found = standing.where((standing.sizes > 1).repeat(standing.sizes)), np.zeros((2, size))
+    items, places = np.unique(standing.columns, return_inverse=True)
+    sizes, variance = standing.sizes.repeat(standing.sizes), max(usual * (1 - usual), 1e-3)
+    effects, precisions = np.zeros(len(items)), variance * np.bincount(places) + ITEM_PRIOR
+    for _ in range(ROUNDS if len(items) else 0):
+        left = (standing.values > 0) - variance * effects[places]
+        left -= standing.sums(left).repeat(standing.sizes) / sizes
+        effects += (np.bincount(places, left) - ITEM_PRIOR * effects) / precisions
+    tested = variance * np.bincount(places, 1 - 1 / sizes)
+    found[:, items] = effects * (tested + ITEM_PRIOR), tested
+    return found
 
 
 def _habits(standing: Rows, outcomes: Array, counted: Array, usual: float) -> Array:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from warmfeed.metrics.calibration import joint
+from warmfeed.metrics.calibration import joint, platt
 from warmfeed.metrics.measures import auc, clearly_better
 from warmfeed.numerics.rows import Array
 from warmfeed.ranking.blender import Blender
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from warmfeed.ranking.semi.contrast import Sessions
 
 LEAST_LIKED = 1_000
+EVEN = 0.5
 NEWEST_EVENTS = 1_000_000  # that sessions are looked for in
 
 
@@ -73,7 +74,10 @@ def with_semi(
     if blender.clicks is not None:
         shown = Showings.stack(examples.checked_showings)
         trees, own = blender.clicks.predict(shown.features), np.concatenate([*map(semi.of, shown.cases)])
-        slope, say, intercept = joint(trees, own, shown.liked)
+        # The trees stopped early on these same showings, which flatters them, so the shares are drawn toward equal.
+        shares = np.array(joint(trees, own, shown.liked)[:2]) + EVEN
+        scale, intercept = platt(shares @ [trees, own], shown.liked)
+        slope, say = (scale * shares).tolist()
         both, signs = slope * trees + say * own + intercept, np.where(shown.liked, -1, 1)
         if clearly_better(-np.logaddexp(0, signs * both), -np.logaddexp(0, signs * trees), 1):
             blender, says[1] = replace(blender, clicks=blender.clicks.rescaled(slope, intercept)), say

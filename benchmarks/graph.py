@@ -4,7 +4,7 @@ import argparse
 import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -47,11 +47,11 @@ class Benchmark:
         self.activity = Activity.learn(histories, catalog.size)
         self.lessons = Lessons(Nodes.learn(catalog, histories.liked), histories)
 
-    @cached_property
-    def requests(self) -> list[tuple[Batch, Gate, Rows]]:
-        """Every user of the test, with their answers."""
-        asked = [(Batch.of(histories), items) for histories, items in self.loaded.asked(self.loaded.task.read("test"))]
-        return [(batch, Gate.open(self.catalog.size, batch.seen), answers) for batch, answers in asked]
+    def requests(self, limit: int = 1 << 30) -> list[tuple[Batch, Gate, Rows]]:
+        """Every user of the test, with their newest `limit` likes and their answers."""
+        asked = self.loaded.asked(self.loaded.task.read("test"))
+        batches = [(Batch.of(met, limit=np.full(items.height, limit)), items) for met, items in asked]
+        return [(batch, Gate.open(self.catalog.size, batch.seen), answers) for batch, answers in batches]
 
     def tower(self, design: Design, share: float = 1) -> tuple[Tower, float]:
         started, likes = time.perf_counter(), share * min(EPOCHS * self.lessons.size, MOST_LIKES["standard"])
@@ -59,19 +59,20 @@ class Benchmark:
         return Tower(learned, self.catalog, self.activity, design), time.perf_counter() - started
 
     def ladder(self, design: Design, share: float) -> dict[str, Any]:
-        tower, seconds = self.tower(design, share)
-        ranks = [
-            answer_ranks(tower.propose(batch, gate, LIST_LENGTH, 0), wanted) for batch, gate, wanted in self.requests
-        ]
-        measures = list_measures(Rows.stack([wanted for *_, wanted in self.requests]).owners, np.concatenate(ranks))
-        lengths = np.concatenate([batch.length for batch, *_ in self.requests])
+        (tower, seconds), requests = self.tower(design, share), self.requests()
+        measures, cut = _measured(tower, requests), _measured(tower, self.requests(3))["recall@20"].mean()
+        lengths = np.concatenate([batch.length for batch, *_ in requests])
         among = {band: (lengths >= least) & (lengths <= most) for band, (least, most) in BANDS.items()}
         recalls = {
             f"recall@20, {band}": float(measures["recall@20"][mine].mean())
             for band, mine in among.items()
             if mine.sum() >= 30
         }
-        return recalls | {"ndcg@10": float(measures["ndcg@10"].mean()), "seconds": seconds}
+        return recalls | {
+            "recall@20, cut to 3": float(cut),
+            "ndcg@10": float(measures["ndcg@10"].mean()),
+            "seconds": seconds,
+        }
 
     def index(self, size: int) -> dict[str, Any]:
         """Each made-up item lies between a real one and one of its 50 nearest, with noise. The users are real."""
@@ -84,7 +85,7 @@ class Benchmark:
         first, mix = rng.integers(len(real), size=size), rng.random((size, 1), np.float32) / 2
         vectors = (1 - mix) * real[first] + mix * real[near[first, rng.integers(50, size=size)]]
         vectors += 0.2 * real.std(axis=0) * rng.standard_normal(vectors.shape, np.float32)
-        users = tower.read(self.requests[0][0])[0]
+        users = tower.read(self.requests()[0][0])[0]
         users, gate, started = users[users[:, -1] > 0][:100], Gate.open(size, Rows.empty(1)), time.perf_counter()
         indexes = {"exact": Index(vectors), "index": Index.of(vectors, clusters(vectors))}
         figures, found = {"build s": time.perf_counter() - started}, {}
@@ -106,6 +107,11 @@ class Benchmark:
                 yield f"ladder: {name}, seed {seed}{part}", partial(self.ladder, design, options.share)
         if "index" in options.only:
             yield f"index: {options.items:,} items", partial(self.index, options.items)
+
+
+def _measured(tower: Tower, requests: list[tuple[Batch, Gate, Rows]]) -> dict[str, Any]:
+    ranks = [answer_ranks(tower.propose(batch, gate, LIST_LENGTH, 0), wanted) for batch, gate, wanted in requests]
+    return list_measures(Rows.stack([wanted for *_, wanted in requests]).owners, np.concatenate(ranks))
 
 
 def main() -> int:

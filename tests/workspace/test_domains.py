@@ -56,7 +56,7 @@ def test_the_report_says_what_semi_and_its_pretraining_did(standard):
     report = standard.status()["build"]
     assert report["searches"] == 900
     assert report["semi"]["matched"] > 2 * report["semi"]["by_chance"]
-    assert report["semi"]["alone"] > 0.5 * report["holdout"]["ndcg@10"]
+    assert report["semi"]["alone"] > 0.5
 
 
 def test_serving_them_imports_no_training_library(standard):

@@ -38,7 +38,7 @@ def fit_clicks(examples: Examples, threads: int) -> Forest | None:
     data = lightgbm.Dataset(everything.features[:1].T, usual + EFFECT * everything.features[0])
     effect = Forest.of(lightgbm.train(settings | STAIRS, data, 3))
     data = lightgbm.Dataset(everything.features.T, everything.liked, init_score=effect.predict(everything.features))
-    habits = Forest.joined([effect, Forest.of(lightgbm.train(settings | HABITS, data, int(np.clip(count, 1, 300))))])
+    habits = Forest.joined([effect, Forest.of(lightgbm.train(settings | HABITS, data, int(np.clip(count, 1, 400))))])
     habits = habits._replace(feature=habits.feature + np.int32(len(shown.features) - len(everything.features)))
 
     data = lightgbm.Dataset(shown.features.T, shown.liked, init_score=habits.predict(shown.features))

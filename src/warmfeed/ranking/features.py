@@ -17,7 +17,7 @@ from warmfeed.recall.sources import Candidates, Sources
 COMPARED = ("fans", "age", "debut", "duration")
 ITEM = (*COMPARED, "new", "shown", "take_up", "put_off", "strength")
 USER = ("length", "away", "passed", "take_up", "shown_before", "language", "domain", "last_domain")
-ITEM_FACTS, USER_FACTS = 14, 14  # the same for a network; the first of each is its effect among the `Rates`
+ITEM_FACTS, USER_FACTS = 14, 19  # the same for a network; the first of each is its effect among the `Rates`
 
 
 def feature_names(channels: Sequence[str]) -> list[str]:
@@ -78,11 +78,9 @@ class Features:
         pauses = np.where(met.places > 0, -np.diff(batch.met.time, prepend=0), np.inf)
         habits = 2 * self.rates.crowds[met.columns], met.values.clip(-3, 3), pauses < 2, pauses < 120
         facts += [2 * met.sums(held) / (met.sizes + 1) for held in habits]
-        return np.stack(
-            [self.rates.users(batch), *(5 * held for held in self.rates.user_depths(batch)), *facts],
-            axis=1,
-            dtype=np.float32,
-        )
+        effects = (self.rates.users(batch, decay) for decay in (1, 0.9, 0.6))
+        depths = (5 * held for held in self.rates.user_depths(batch))
+        return np.stack([*effects, *depths, *facts], axis=1, dtype=np.float32)
 
     def habits(self, batch: Batch, items: Rows) -> Array:
         """What needs no channel: float32 [ITEM_FACTS + USER_FACTS + 1, items]."""

@@ -37,17 +37,23 @@ class Rates(NamedTuple):
         depths = activity.surprise[1:] / (activity.offered + DEPTH), activity.depths[:2] / max(activity.depths[2], 1)
         return cls(float(np.log(odds)), *effects, *depths, crowds, refusals > 0)
 
-    def users(self, batch: Batch) -> Array:
+    def users(self, batch: Batch, decay: float = 1.0) -> Array:
+        """With each showing counting `decay` of the next newer one."""
         met = batch.met.standing
-        expected, counted = 1 / (1 + np.exp(-self.usual - self.items[met.columns])), self.passed[met.columns]
-        return met.sums(((met.values > 0) - expected) * counted) / (
-            met.sums(expected * (1 - expected) * counted) + USER
-        )
+        expected = 1 / (1 + np.exp(-self.usual - self.items[met.columns]))
+        counted = self.passed[met.columns] * decay**met.places
+        surprise = met.sums(((met.values > 0) - expected) * counted)
+        return surprise / (met.sums(expected * (1 - expected) * counted) + USER)
 
     def user_depths(self, batch: Batch) -> list[Array]:
         met = batch.met.standing
         left = np.nan_to_num(batch.met.outcomes[1:] - self.usual_depths[:, None] - self.depths[:, met.columns])
-        return [met.sums(kind) / (met.sizes + 2) for kind in left]
+        # Of all that they met, and then of their likes and of the rest apart.
+        liked, (depth, unstarted) = met.values > 0, np.nan_to_num(batch.met.outcomes[1:] - self.usual_depths[:, None])
+        apart = (depth, liked), (depth, ~liked), (unstarted, ~liked)
+        return [met.sums(kind) / (met.sizes + 2) for kind in left] + [
+            met.sums(kind * among) / (met.sums(among) + 1) for kind, among in apart
+        ]
 
 
 def _effects(catalog: Catalog, surprise: Array, tested: Array) -> Array:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 LEAST_LIKED = 1_000
 EVEN = 0.5
+ONE_IN = 4  # items, that SEMI never meets as a candidate
 NEWEST_EVENTS = 1_000_000  # that sessions are looked for in
 
 
@@ -43,8 +44,14 @@ def lessons(evidence: Evidence, examples: Examples) -> Cases | None:
     for requests in examples.training:
         for cases in requests.cases:  # each of one domain
             if len(cases.facts) and domains.names[domains.codes[cases.targets.columns[0]]] not in examples.shown_in:
-                parts.append(cases)
+                kept = cases.where(~unmet(cases.targets.columns))
+                parts.append(kept.take(np.flatnonzero(kept.targets.sums(kept.targets.values) > 0)))
     return Cases.stack(parts) if parts else None
+
+
+def unmet(items: Array) -> Array:
+    """From other users SEMI learns by heart what a window's hits were, so only these items can tell what it adds."""
+    return (items.astype(np.int64) * 2_654_435_761 >> 16) % ONE_IN == 0
 
 
 def sessions(evidence: Evidence, reader: Reader, checked: Array) -> tuple[Sessions, Sessions]:
@@ -60,16 +67,25 @@ def sessions(evidence: Evidence, reader: Reader, checked: Array) -> tuple[Sessio
 def with_semi(
     blender: Blender, learned: Learned, catalog: Catalog, examples: Examples
 ) -> tuple[Blender, dict[str, Any]]:
-    """Its log odds are added to those of either kind of trees, where that leads by a standard error."""
+    """Its log odds are added to those of either kind of trees, where that helps on the checked users."""
     assert blender.relevance is not None
     semi, checking, says = Semi(learned, catalog), Requests.stack(examples.checking), [0.0, 0.0]
     trees, own = blender.relevance.predict(checking.features), np.concatenate([*map(semi.of, checking.cases)])
-    slope, say, intercept = joint(trees, own, *examples.outcomes(checking))
-    before, after = checking.ndcg(trees), checking.ndcg(slope * trees + say * own)
+    fair, (liked, weights) = unmet(checking.liked.columns), examples.outcomes(checking)
+    slope, say, intercept = (
+        joint(trees[fair], own[fair], liked[fair], weights[fair]) if liked[fair].any() else (1, 0, 0)
+    )
+    alone, before, after = (
+        checking.ndcg(np.where(fair, scores, -np.inf)) for scores in (own, trees, slope * trees + say * own)
+    )
     if clearly_better(after, before, 1):
         blender, says[0] = replace(blender, relevance=blender.relevance.rescaled(slope, intercept)), say
-    gains = {"alone": checking.ndcg(own).sum(), "added": (after - before).sum()}
-    report = {name: float(gain) / examples.checks_asked for name, gain in gains.items()} | {"in_feeds": says[0] > 0}
+    whole = max(before.sum(), 1e-9)
+    report = {
+        "alone": float(alone.sum() / whole),
+        "added": float((after - before).sum() / whole),
+        "in_feeds": says[0] > 0,
+    }
 
     if blender.clicks is not None:
         shown = Showings.stack(examples.checked_showings)
@@ -79,7 +95,7 @@ def with_semi(
         scale, intercept = platt(shares @ [trees, own], shown.liked)
         slope, say = (scale * shares).tolist()
         both, signs = slope * trees + say * own + intercept, np.where(shown.liked, -1, 1)
-        if clearly_better(-np.logaddexp(0, signs * both), -np.logaddexp(0, signs * trees), 1):
+        if clearly_better(-np.logaddexp(0, signs * both), -np.logaddexp(0, signs * trees), 0):
             blender, says[1] = replace(blender, clicks=blender.clicks.rescaled(slope, intercept)), say
         areas = {"auc_alone": auc(own, shown.liked), "auc_added": auc(both, shown.liked) - auc(trees, shown.liked)}
         report |= areas | {"in_clicks": says[1] > 0}

@@ -55,3 +55,16 @@ def click_scores(scored: pl.DataFrame) -> dict[str, float]:
     area = (pl.col("score").rank().filter("clicked").mean() - (clicks + 1) / 2) / (pl.len() - clicks)
     users = scored.group_by("user_id").agg(area=area, rows=pl.len()).filter(pl.col("area").is_finite())
     return {"auc": scored.select(area).item(), "gauc": users["area"].dot(users["rows"]) / users["rows"].sum()}
+
+
+def test_sentences(sentences: pl.DataFrame) -> pl.DataFrame:
+    test = sentences.filter(split="test")
+    return test.filter(~pl.col("also_in_train")) if "also_in_train" in test.columns else test
+
+
+def span_scores(rows: list[tuple[str, set, set]]) -> dict[str, float]:
+    """Each language's F1 over exact spans with their types, and the mean. A row has the found ones and the true."""
+    counts = [(language, 2 * len(found & true), len(found) + len(true)) for language, found, true in rows]
+    sums = pl.DataFrame(counts, ["language", "right", "all"], orient="row").group_by("language").sum().sort("language")
+    scores = sums["right"] / sums["all"]
+    return {"f1": scores.mean(), **dict(zip(sums["language"], scores, strict=True))}

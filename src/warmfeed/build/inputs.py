@@ -7,6 +7,7 @@ import polars as pl
 
 from warmfeed.build.tags import respelled, with_predicted
 from warmfeed.data.settings import Settings
+from warmfeed.encoders.bridge import DEFAULT_SECOND, UNREAD, BridgedEncoder, needs_second
 from warmfeed.encoders.image import ImageEncoder
 from warmfeed.encoders.sources import located
 from warmfeed.encoders.text import TextEncoder
@@ -17,7 +18,7 @@ from warmfeed.recall.trail import Query
 from warmfeed.signals.language import language_code
 from warmfeed.signals.sight import Sight, has_picture, names_media, summarised
 from warmfeed.signals.tokens import tokenize
-from warmfeed.signals.understand import understand
+from warmfeed.signals.understand import Signals, understand
 from warmfeed.store.database import Store
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.pipeline import Tagging
@@ -32,7 +33,36 @@ def text_encoder(
 ) -> TextEncoder | None:
     """`model` is a name on the hub, a folder, which may be given relative to the workspace, or "" for none."""
     cache = workspace / "cache" if cached else None
-    return TextEncoder(located(model, workspace), cache, threads, revision) if model else None
+    if not model:
+        return None
+    own, *second = revision.split("+", 2) if revision else (None,)
+    first = TextEncoder(located(model, workspace), cache, threads, own)
+    if not second:
+        return first
+    return BridgedEncoder(first, TextEncoder(located(second[1], workspace), cache, threads, second[0], True), second[1])
+
+
+def with_second(
+    encoder: TextEncoder | None, settings: Settings, workspace: Path, cached: bool = False
+) -> TextEncoder | None:
+    """So that it reads every script, if the second model can be had when a text first needs it."""
+    if encoder is None or isinstance(encoder, BridgedEncoder):
+        return encoder
+    name = settings.second_text_model
+    if not (name := DEFAULT_SECOND if name is None and encoder.unread_languages else name):
+        return encoder
+    second = TextEncoder(
+        located(name, workspace), workspace / "cache" if cached else None, settings.threads, None, True
+    )
+    return BridgedEncoder(encoder, second, name, optional=True)
+
+
+def encoder_for(texts: pl.Series, settings: Settings, workspace: Path) -> TextEncoder | None:
+    """The settings' encoder, with the second only where enough of the `texts` need it."""
+    first, enough = text_encoder(settings.text_model, workspace, settings.threads), min(len(texts) / 100, 20)
+    needing = list(filter(needs_second, texts.filter(texts.str.contains(UNREAD)).head(1_000)))
+    both = with_second(first, settings, workspace, True) if needing and len(needing) >= enough else None
+    return both if isinstance(both, BridgedEncoder) and both.has_second() else first
 
 
 def sight_of(pinned: tuple[str, str] | None, settings: Settings, workspace: Path, store: Store | None) -> Sight | None:
@@ -46,12 +76,18 @@ def sight_of(pinned: tuple[str, str] | None, settings: Settings, workspace: Path
 
 
 def tagging_of(
-    model: TagModel, vocabulary: Vocabulary, settings: Settings, workspace: Path, sight: Sight | None
+    model: TagModel,
+    vocabulary: Vocabulary,
+    settings: Settings,
+    workspace: Path,
+    sight: Sight | None,
+    signals: Signals | None,
 ) -> Tagging:
     """For use without the feed. What it is asked about is not stored, so neither are the texts' vectors."""
     name, revision = model.encoder or (settings.text_model, None)
     encoder = text_encoder(name, workspace, settings.threads, revision, cached=False)
-    return Tagging(model, vocabulary, settings.tags, encoder, settings.threads, sight)
+    encoder = encoder if model.encoder else with_second(encoder, settings, workspace)
+    return Tagging(model, vocabulary, settings.tags, encoder, settings.threads, sight, signals or Signals())
 
 
 def catalog_rows(
@@ -71,7 +107,9 @@ def catalog_rows(
         if "pictures" in block.columns:
             telling = ~(folded(pl.col("title")).is_in(generic) & pl.Series(has_picture(block)))
             block = block.with_columns(pl.when(telling).then("title").alias("title"))
-        block = with_predicted(understand(block, encoder, progress), tagging.reading(encoder), decisions)
+        block = with_predicted(
+            understand(block, encoder, progress, tagging.signals), tagging.reading(encoder), decisions
+        )
         return summarised(block).with_columns(titles)
 
     blocks = map(understood, with_media(items, tagging.sight))
@@ -104,7 +142,10 @@ def unknown_rows(item_ids: pl.Series, triples: pl.DataFrame, listed: bool) -> pl
 
 
 def with_nodes(items: pl.DataFrame, triples: pl.DataFrame) -> pl.DataFrame:
-    """An item's nodes are the far ends of its triples, and itself, so that two items in one triple share a node."""
+    """An item's nodes are the far ends of its triples, and itself, so that two items in one triple share a node.
+
+    Its entities' `links` are nodes too.
+    """
     ends = [("head", "tail"), ("tail", "head"), ("head", "head"), ("tail", "tail")]
     nodes = (
         pl.concat([triples.select(item_id=near, nodes=far, relations="relation") for near, far in ends])
@@ -113,7 +154,15 @@ def with_nodes(items: pl.DataFrame, triples: pl.DataFrame) -> pl.DataFrame:
         .group_by("item_id")
         .agg("nodes", "relations")
     )
-    return items.drop("nodes", "relations", strict=False).join(nodes, on="item_id", how="left", maintain_order="left")
+    items = items.drop("nodes", "relations", strict=False).join(nodes, on="item_id", how="left", maintain_order="left")
+    if "links" not in items.columns:
+        return items
+    link = pl.element().struct
+    links = pl.col("links").list.eval(pl.element().filter(link["node"].is_first_distinct()))
+    return items.with_columns(
+        pl.concat_list(pl.col(name).fill_null([]), links.list.eval(link[part]).fill_null([]))
+        for name, part in (("nodes", "node"), ("relations", "relation"))
+    )
 
 
 def declared_interests(users: pl.DataFrame, encoder: TextEncoder | None) -> dict[str, Interests]:

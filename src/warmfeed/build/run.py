@@ -34,7 +34,7 @@ def run_build(
             waits, builder = False, replace(builder, settings=builder.settings.model_copy(update={"image_model": ""}))
         if not waits:
             return _published(builder, effort, only, unless_worse)
-        if only != "tags" and snapshots.current() is None:
+        if only in (None, "feed") and snapshots.current() is None:
             number = _published(builder, "quick", only, unless_worse)["snapshot"]
             log.info("Snapshot %s is published from text, and serves while the media is read", number)
             unless_worse = False

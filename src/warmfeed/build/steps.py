@@ -17,16 +17,19 @@ import polars as pl
 from warmfeed.build.inputs import (
     catalog_rows,
     declared_interests,
+    encoder_for,
     sight_of,
     text_encoder,
     understood_queries,
     unknown_rows,
     with_media,
+    with_second,
 )
 from warmfeed.build.media import MediaQueue
 from warmfeed.build.model import Model
+from warmfeed.build.signals import refresh_categories
 from warmfeed.build.tags import queue_for_review, respelled, with_predicted
-from warmfeed.data.errors import WorkspaceError
+from warmfeed.data.errors import InputError, WorkspaceError
 from warmfeed.data.feedback import Events
 from warmfeed.data.progress import Progress
 from warmfeed.data.settings import Effort, Part, Settings
@@ -39,7 +42,11 @@ from warmfeed.ranking.holdout import Evidence
 from warmfeed.ranking.training import train
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Reading, number_users
+from warmfeed.signals.categories import material as categories
+from warmfeed.signals.passages import item_texts
+from warmfeed.signals.shelf import Shelf
 from warmfeed.signals.sight import Sight
+from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Marks, Store
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.tagging.model import TagModel
@@ -113,7 +120,11 @@ class Builder:
 
     @cached_property
     def encoder(self) -> TextEncoder | None:
-        return text_encoder(self.settings.text_model, self.folder, self.settings.threads)
+        return encoder_for(item_texts(self.store.items(columns=("title", "description"))), self.settings, self.folder)
+
+    @cached_property
+    def signals(self) -> Signals:
+        return Signals(Shelf(self.folder, self.settings))
 
     @cached_property
     def sight(self) -> Sight | None:
@@ -131,14 +142,20 @@ class Builder:
     def build(self, effort: Effort, only: Part | None) -> Model:
         """What is left out by `only` is taken from the served snapshot."""
         started, encoder = time.monotonic(), self.encoder
-        if encoder and only != "tags":
+        if encoder and only in (None, "feed"):
             encoder.asked = set()
-        tagger = self._served_tagger()
-        if only != "feed":
+        tagger, learned = self._served_tagger(), {}
+        if only in (None, "signals"):
+            reader = with_second(encoder, self.settings, self.folder, cached=True)
+            learned = refresh_categories(self.store.items(columns=categories.COLUMNS), self.signals, reader)
+        if only in (None, "tags"):
             before = TagModel() if only == "tags" else tagger
             lessons = self._lessons()
             tagger = train_tagger(lessons, self._training(effort, lessons), encoder, self.settings, before)
-        model = self._around(tagger) if only == "tags" else self._feed(tagger, effort, encoder)
+        if only == "signals":
+            model = self._understood(tagger)
+        else:
+            model = self._around(tagger) if only == "tags" else self._feed(tagger, effort, encoder)
         if encoder and encoder.asked:
             encoder.prune(encoder.asked)
         report = {
@@ -149,9 +166,13 @@ class Builder:
         tags = {"tags": tagger.manifest["report"]} if tagger.is_trained else {}
         media = {"media": counts} if self.media and (counts := self.media.counts()) else {}
         feed = {key: value for key, value in model.report.items() if key not in (*report, "tags", "media")}
-        return replace(model, report=report | feed | tags | media, tagger=tagger)
+        return replace(
+            model, report=report | feed | tags | media | ({"categories": learned} if learned else {}), tagger=tagger
+        )
 
     def evaluate(self, effort: Effort, only: Part | None) -> pl.DataFrame:
+        if only == "signals":
+            raise InputError("Signals are measured when they are learned: see the reports of `learn` and `build`.")
         lessons, reports = self._lessons(), []
         tagged = only != "feed" and lessons.complete.sum() >= LEAST_FOR_RANKER
         if only == "tags" and not tagged:
@@ -182,9 +203,10 @@ class Builder:
 
     def _lessons(self) -> Lessons:
         columns = "item_id", "title", "description", "tags", "language", "author", "category", "cover", "video"
-        return Lessons.of(
+        lessons = Lessons.of(
             self.store.items(columns=columns), self.store.reviews.decisions(), self.vocabulary, self.sight
         )
+        return replace(lessons, items=self.signals.linked(lessons.items, self.encoder, keep=True))
 
     def _training(self, effort: Effort, lessons: Lessons) -> Training:
         encode = self.encoder.encode if self.encoder and effort != "quick" else None
@@ -194,7 +216,9 @@ class Builder:
         )
 
     def _tagging(self, tagger: TagModel) -> Tagging:
-        return Tagging(tagger, self.vocabulary, self.settings.tags, self.encoder, self.settings.threads, self.sight)
+        return Tagging(
+            tagger, self.vocabulary, self.settings.tags, self.encoder, self.settings.threads, self.sight, self.signals
+        )
 
     def _material(self, tagger: TagModel, encoder: TextEncoder | None) -> Material:
         return read_store(self.store, self.settings, self._tagging(tagger), encoder)
@@ -221,6 +245,20 @@ class Builder:
         if self.sight and "picture" in evidence.catalog.frame.columns:
             return replace(model, image_encoder=(self.settings.image_model, self.sight.reader.encoder.revision))
         return model
+
+    def _understood(self, tagger: TagModel) -> Model:
+        """The served feed with its items read again, or if there is none the plainest that will do."""
+        if not (number := self.snapshots.current()):
+            return self._feed(tagger, None, self.encoder)
+        model = Model.unpacked(self.snapshots.read(number))
+        catalog, decisions = model.pipeline.sources.catalog, self.store.reviews.decisions()
+        encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
+        items, tagging = self.store.items().join(catalog.frame, on="item_id", how="semi"), self._tagging(tagger)
+        tagging = replace(tagging, sight=sight_of(model.image_encoder, self.settings, self.folder, self.store))
+        rows = catalog_rows(
+            items, self.store.triples(), decisions, tagging, encoder, Progress("Encoding texts"), catalog
+        )
+        return model.over(catalog.updated(rows))
 
     def _around(self, tagger: TagModel) -> Model:
         """The served feed with a new tagger's predictions, or if there is none the plainest that will do."""

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option, Typer
 
 import warmfeed
 from warmfeed.cli import options as o
-from warmfeed.cli import tags
+from warmfeed.cli import signals, tags
 from warmfeed.cli.output import emit, emit_record, show_evaluation, show_experiment, show_import, show_table
 from warmfeed.data.errors import InputError
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(tags.app)
+app.add_typer(signals.app)
 
 
 def _print_version(asked: bool) -> None:
@@ -208,11 +209,12 @@ def export(
         Path | None, Option(metavar="FILE", help="The two-tower model's vector of each user.")
     ] = None,
     item_vectors: Annotated[Path | None, Option(metavar="FILE", help="And of each item.")] = None,
+    signals: Annotated[Path | None, Option(metavar="FILE", help="What the build understood of each item.")] = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
 ) -> None:
     """Write stored tables, in a form that imports back, or vectors."""
     given: dict[Exported, Path | None] = {"items": items, "events": events, "graph": graph, "users": users}
-    given |= {"user_vectors": user_vectors, "item_vectors": item_vectors}
+    given |= {"user_vectors": user_vectors, "item_vectors": item_vectors, "signals": signals}
     paths = {kind: path for kind, path in given.items() if path is not None}
     if not paths:
         raise InputError("Name a file for at least one table, as in --items items.parquet.")

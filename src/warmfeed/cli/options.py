@@ -31,7 +31,7 @@ Columns = Annotated[
 Dates = Annotated[Literal["day-first", "month-first"] | None, Option(help="How to read a date such as 03/04/2025.")]
 SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Import the good rows, and write the others to a file.")]
 Effort = Annotated[Literal["quick", "standard", "thorough"], Option(help="How much training to do.")]
-Only = Annotated[Literal["feed", "tags"] | None, Option(help="This part alone.")]
+Only = Annotated[Literal["feed", "tags", "signals"] | None, Option(help="This part alone.")]
 Vocabulary = Annotated[Path | None, _file("--vocabulary", "Your tags and rules: tag, relation, target.")]
 Decisions = Annotated[Path | None, _file("--decisions", "Rows of item_id, tag and decision.")]
 Title = Annotated[str | None, Option(help="One item's title, in place of a file.")]
@@ -47,6 +47,11 @@ Recent = Annotated[
     list[str] | None, Option(metavar="ITEM", help="An item just liked. May be repeated, the newest first.")
 ]
 Exclude = Annotated[list[str] | None, Option(metavar="ITEM", help="Leave this item out. May be repeated.")]
+
+
+def if_there(workspace: Path) -> Path | None:
+    """For a command that also works untrained."""
+    return None if workspace == DEFAULT_FOLDER and not workspace.exists() else workspace
 
 
 def column_map(pairs: list[str] | None) -> dict[str, str]:

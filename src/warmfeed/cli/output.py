@@ -49,6 +49,13 @@ def emit_record(make: Callable[[], dict[str, Any]], path: Path | None) -> None:
         print(json.dumps(make(), default=lambda moment: moment.isoformat()))
 
 
+def emit_text(parts: Iterable[str]) -> None:
+    for part in parts:
+        shown = "\t".join(printable(cell, lines=True) for cell in part.split("\t")) if sys.stdout.isatty() else part
+        sys.stdout.buffer.write(shown.encode())
+    sys.stdout.buffer.flush()
+
+
 def show_table(frame: pl.DataFrame) -> None:
     _print(frame.columns, frame.head(TERMINAL_ROWS).rows())
     if frame.height > TERMINAL_ROWS:
@@ -118,4 +125,6 @@ def _print(header: list[str], rows: Iterable[Iterable[Any]]) -> None:
 def _cell(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
+    if isinstance(value, dict) and "text" in value:  # an entity
+        return _cell(" ".join(filter(None, (value["text"], value["type"], value["id"]))))
     return "" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(str(value))

@@ -1,7 +1,6 @@
 """The commands for content tags."""
 
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
@@ -36,33 +35,9 @@ def tag(
     output: o.Output = None,
 ) -> None:
     """Tag items without storing them. It works with no training."""
-    tagger = warmfeed.Tagger(_if_there(workspace), vocabulary=vocabulary, abstract=abstract, quick=quick)
+    tagger = warmfeed.Tagger(o.if_there(workspace), vocabulary=vocabulary, abstract=abstract, quick=quick)
     ask = partial(tagger.tag, items, title=title, description=description, cover=cover, video=video)
     emit(partial(ask, n=n, strategy=strategy, source=source, columns=o.column_map(column)), output)
-
-
-@app.command()
-def analyze(
-    items: o.Items = None,
-    title: o.Title = None,
-    description: o.Description = None,
-    cover: o.Cover = None,
-    video: o.Video = None,
-    category: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A category to choose from. May be repeated.")
-    ] = None,
-    column: o.Columns = None,
-    workspace: o.Folder = o.DEFAULT_FOLDER,
-    output: o.Output = None,
-) -> None:
-    """What is understood of items: language, tokens, category, text on screen and speech."""
-    tagger = warmfeed.Tagger(_if_there(workspace))
-    ask = partial(tagger.analyze, items, title=title, description=description, cover=cover, video=video)
-    emit(partial(ask, categories=category or (), columns=o.column_map(column)), output)
-
-
-def _if_there(workspace: Path) -> Path | None:
-    return None if workspace == o.DEFAULT_FOLDER and not workspace.exists() else workspace
 
 
 @app.command()
@@ -117,9 +92,10 @@ def decide(
 def profile(
     user: Annotated[str, Argument(help="A user's id.")],
     n: Annotated[int, Option("-n", help="Tags to give.")] = 20,
+    languages: Annotated[bool, Option("--languages", help="Their languages, in place of tags.")] = False,
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
     """A user's interests, as tags with weights."""
     with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.profile, user, n=n), output)
+        emit(partial(opened.profile, user, n=n, languages=languages), output)

@@ -7,8 +7,8 @@ from typing import Literal
 import polars as pl
 
 Kind = Literal["items", "events", "graph", "users"]
-Exported = Literal[Kind, "user_vectors", "item_vectors"]
-ReadKind = Literal["items", "events", "graph", "users", "requests", "pairs", "vocabulary", "decisions"]
+Exported = Literal[Kind, "user_vectors", "item_vectors", "signals"]
+ReadKind = Literal["items", "events", "graph", "users", "requests", "pairs", "vocabulary", "decisions", "examples"]
 
 TIME = pl.Datetime("us", "UTC")
 ATTRIBUTES = "attributes"
@@ -64,6 +64,10 @@ READ_SCHEMAS: dict[ReadKind, pl.Schema] = {
     "pairs": pl.Schema({"user_id": pl.String(), "item_id": pl.String()}),
     "vocabulary": pl.Schema({"tag": pl.String(), "relation": pl.String(), "target": pl.String()}),
     "decisions": pl.Schema({"item_id": pl.String(), "tag": pl.String(), "decision": pl.String()}),
+    "examples": pl.Schema(
+        dict.fromkeys(("title", "description", "language", "category", "author", "source", "parallel_id"), pl.String())
+        | {"words": pl.List(pl.String)}
+    ),
 }
 
 # A row needs a value in one column of each group.
@@ -76,6 +80,7 @@ REQUIRED: dict[ReadKind, tuple[tuple[str, ...], ...]] = {
     "pairs": (("user_id",), ("item_id",)),
     "vocabulary": (("tag",),),
     "decisions": (("item_id",), ("tag",)),
+    "examples": (("title", "description", "category"),),
 }
 
 DEFAULTS: dict[ReadKind, dict[str, str | bool]] = {

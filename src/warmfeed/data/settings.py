@@ -18,7 +18,8 @@ Effort = Literal["quick", "standard", "thorough"]
 Fusion = Literal["both", "early", "deep", "none"]
 Tower = Literal["sequence", "gadm-ripple", "gadm-ripple-2", "gadm-kgat", "sgga", "sggga", "two-tower"]
 TOWERS: tuple[Tower, ...] = get_args(Tower)
-Part = Literal["feed", "tags"]
+Part = Literal["feed", "tags", "signals"]
+Learnable = Literal["language", "syntax", "dictionary", "entities", "categories"]
 
 WEIGHTS = {
     **dict.fromkeys(("click", "view", "play", "read", "search"), 1.0),
@@ -127,16 +128,26 @@ class MediaSettings(Section):
     drop_copies: bool = True
 
 
+class SignalSettings(Section):
+    category_confidence: float = Field(0.8, gt=0, le=1)  # from which a predicted category is stored
+    syntax_models: dict[str, str] = {}  # UDPipe files, by language
+    translation_model: str = ""
+    translation_prompt: str = "<2{to_code}> "
+
+
 class Settings(Section):
     text_model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    second_text_model: str | None = None  # for scripts that the first cannot read; by default as the first needs
     image_model: str = "google/siglip2-base-patch16-224"
     threads: int | None = Field(None, ge=1)
     database_url: str | None = Field(None, repr=False)
     snapshot_folder: str = "snapshots"
+    learned_folder: str = "learned"
     events: EventSettings = EventSettings()
     feed: FeedSettings = FeedSettings()
     tags: TagSettings = TagSettings()
     media: MediaSettings = MediaSettings()
+    signals: SignalSettings = SignalSettings()
     build: BuildSettings = BuildSettings()
     server: ServerSettings = ServerSettings()
     rules: tuple[Rule, ...] = ()

@@ -52,13 +52,8 @@ def file_format(path: Path) -> tuple[str, bool]:
 
 def open_file(path: Path, headers: Headers, kind: str) -> Sheet:
     name = str(path)
-    if path.is_dir():
-        raise InputError(f"{name} is a folder; name a file in it.")
-    form, zipped = file_format(path)
-    try:
-        data = gzip.decompress(path.read_bytes()) if zipped else path.read_bytes()
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    form = "" if path.is_dir() else file_format(path)[0]
+    data = _bytes(path)
     try:
         if form == "parquet":
             return _from_frame(name, _read_parquet(data))
@@ -73,6 +68,19 @@ def open_file(path: Path, headers: Headers, kind: str) -> Sheet:
         return read_json(name, data, headers) if is_document else read_json_lines(name, data)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, OSError) as error:
         raise InputError(f"{name} cannot be read as {form}: {str(error).splitlines()[0]}") from None
+
+
+def text_of(path: Path) -> str:
+    return _utf8(str(path), _bytes(path)).decode()
+
+
+def _bytes(path: Path) -> bytes:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file in it.")
+    try:
+        return gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def open_rows(name: str, source: Any) -> Sheet:

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from warmfeed.data.errors import InputError, ModelError
+from warmfeed.data.settings import Settings
 from warmfeed.demo.sample import NEW_VIDEO, SEARCH, Sample, make_sample
 from warmfeed.workspace.tagger import Tagger
 from warmfeed.workspace.verbs import Workspace
@@ -19,7 +20,7 @@ _MARK = "made-up-sample"
 
 def tour(folder: Path | None, media: bool = True) -> Iterator[Stop]:
     """Words, each with any table that goes under them. With no `folder`, nothing is kept."""
-    with nullcontext(folder) if folder else TemporaryDirectory() as path, Workspace(path) as workspace:
+    with nullcontext(folder) if folder else TemporaryDirectory() as path, _opened(Path(path)) as workspace:
         _claim(workspace)
         sample = make_sample()
         yield (
@@ -59,6 +60,11 @@ def tour(folder: Path | None, media: bool = True) -> Iterator[Stop]:
             yield from _seeing(workspace)
         if folder:
             yield f"Try: warmfeed recommend {sample.tastes['user_id'][0]} -w {folder}", None
+
+
+def _opened(path: Path) -> Workspace:
+    """With no second text model, which the sample's few Tamil and Telugu titles would fetch."""
+    return Workspace(path, settings=Settings.load(path).model_copy(update={"second_text_model": ""}))
 
 
 def _seeing(workspace: Workspace) -> Iterator[Stop]:

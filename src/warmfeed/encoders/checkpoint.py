@@ -30,6 +30,9 @@ class Checkpoint:
             for name in stored
         }
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
     def __getitem__(self, name: str) -> np.ndarray:
         with safe_open(self._path, "numpy") as file:
             return file.get_tensor(self._stored(name)).astype(np.float32, copy=False)

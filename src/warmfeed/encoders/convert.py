@@ -15,17 +15,18 @@ from warmfeed.encoders.sources import EXPORTS, WEIGHTS, Source, UnusableModelErr
 FORMAT = 1
 
 
-def converted(source: Source) -> Path:
-    return made_once(f"text/{source.revision}-{FORMAT}", partial(_convert, source))
+def converted(source: Source, bare: bool = False) -> Path:
+    """A `bare` model ends at its pooling."""
+    return made_once(f"text/{source.revision}-{FORMAT}{'-bare' * bare}", partial(_convert, source, bare))
 
 
-def _convert(source: Source, folder: Path) -> None:
+def _convert(source: Source, bare: bool, folder: Path) -> None:
     from warmfeed.encoders.bert import is_bert, write_bert
     from warmfeed.encoders.subwords import write_tokenizer
 
     # Small files come first, so that a model is refused before its weights are downloaded.
     config = read_json(source, "config.json")
-    recipe = read_recipe(source, config)
+    recipe = read_recipe(source, config, bare)
     tokenizer = source.fetch("tokenizer.json")
     if tokenizer is None:
         raise UnusableModelError("it has no tokenizer.json; save it again with sentence-transformers")

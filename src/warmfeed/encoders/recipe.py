@@ -57,9 +57,9 @@ def first_position(config: dict[str, Any]) -> int:
     return config.get("pad_token_id", 1) + 1 if config.get("model_type") in _COUNTS_POSITIONS_FROM_PADDING else 0
 
 
-def read_recipe(source: Source, config: dict[str, Any]) -> Recipe:
+def read_recipe(source: Source, config: dict[str, Any], bare: bool = False) -> Recipe:
     """The recipe of a model. A bare transformer gets mean pooling, as sentence-transformers gives it."""
-    pooling = _read_pooling(source)
+    pooling = _read_pooling(source, bare)
     modes = pooling.get("pooling_mode") or [
         mode for mode, flag in zip(_POOLINGS, _OLD_POOLING_FLAGS, strict=True) if pooling.get(f"pooling_mode_{flag}")
     ]
@@ -80,7 +80,7 @@ def read_recipe(source: Source, config: dict[str, Any]) -> Recipe:
     return Recipe(int(min(wanted or positions, positions)), bool(settings.get("do_lower_case")), prompt, modes)
 
 
-def _read_pooling(source: Source) -> dict[str, Any]:
+def _read_pooling(source: Source, bare: bool) -> dict[str, Any]:
     modules = read_json(source, "modules.json")
     if not modules:
         return {}
@@ -89,7 +89,7 @@ def _read_pooling(source: Source) -> dict[str, Any]:
     kinds = [
         kind if kind == module["type"] else kind.rpartition(".")[2] for kind, module in zip(kinds, modules, strict=True)
     ]
-    if kinds not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
+    if (kinds[:2] if bare else kinds) not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
         raise UnusableModelError(
             f"its modules are {', '.join(kinds)}; only Transformer, Pooling and an optional Normalize are implemented"
         )

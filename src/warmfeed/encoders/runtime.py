@@ -35,20 +35,30 @@ class TextModel:
 
     def encode(self, texts: Sequence[str], threads: int) -> np.ndarray:
         """Unit vectors [texts, dim] of at least one text."""
+        return self.read(texts, threads, tokens=False)[0]
+
+    def read(
+        self, texts: Sequence[str], threads: int, tokens: bool = True
+    ) -> tuple[np.ndarray, list[tuple[list[str], np.ndarray]]]:
+        """Those, and each text's pieces with their states [pieces, hidden]."""
         recipe = self._recipe
         prepared = [recipe.prompt + text.strip()[: recipe.max_tokens * _CHARACTERS_PER_TOKEN] for text in texts]
-        ids = self._subwords.encode([text.lower() for text in prepared] if recipe.lowercase else prepared)
+        ids, pieces = self._subwords.cut([text.lower() for text in prepared] if recipe.lowercase else prepared, tokens)
         batches = list(_batches(ids))
 
-        def run(rows: list[int]) -> np.ndarray:
-            return self._run(np.array([ids[row] for row in rows]))
+        def run(rows: list[int]) -> tuple[np.ndarray, list[np.ndarray]]:
+            states = self._run(np.array([ids[row] for row in rows]))
+            return recipe.pool(states), list(states) if tokens else []
 
         if min(threads, len(batches)) > 1:
             with ThreadPoolExecutor(threads) as pool:
-                vectors = list(pool.map(run, batches))
+                done = list(pool.map(run, batches))
         else:
-            vectors = list(map(run, batches))
-        return np.concatenate(vectors)[np.argsort(np.concatenate(batches))]
+            done = list(map(run, batches))
+        order, states = np.argsort(np.concatenate(batches)), [one for _, some in done for one in some]
+        if not np.isfinite(vectors := np.concatenate([pooled for pooled, _ in done])[order]).all():
+            raise UnusableModelError("it gave vectors that are not finite")
+        return vectors, [(some, states[order[row]]) for row, some in enumerate(pieces)]
 
     def _run(self, ids: np.ndarray) -> np.ndarray:
         known = {
@@ -57,7 +67,7 @@ class TextModel:
             "token_type_ids": np.zeros_like(ids),
         }
         feed = {name: known[name].astype(kind) for name, kind in self._inputs.items() if name in known}
-        return self._recipe.pool(self._session.run([self._output], feed)[0])
+        return self._session.run([self._output], feed)[0]
 
 
 def _batches(ids: Sequence[Sequence[int]]) -> Iterator[list[int]]:

@@ -80,10 +80,14 @@ class Subwords:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids of each text, cut to the model's length."""
-        if not self._on_disk:
-            return [self._compiled.encode(text).ids for text in texts]
-        tokenizer, ids = self._tokenizer_for(texts)
-        return [ids[tokenizer.encode(text).ids].tolist() for text in texts]
+        return self.cut(texts, spelled=False)[0]
+
+    def cut(self, texts: Sequence[str], spelled: bool = True) -> tuple[list[list[int]], list[list[str]]]:
+        """Those, and the pieces that they stand for."""
+        tokenizer, ids = self._tokenizer_for(texts) if self._on_disk else (self._compiled, None)
+        own = [tokenizer.encode(text).ids for text in texts]
+        pieces = [tokenizer.tokenize(text) for text in texts] if spelled else []
+        return own if ids is None else [ids[some].tolist() for some in own], pieces
 
     def _tokenizer_for(self, texts: Sequence[str]) -> tuple[CompiledTokenizer, np.ndarray]:
         """A tokenizer with every piece that occurs in `texts`, and the model's id for each of its ids."""

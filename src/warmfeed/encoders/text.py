@@ -4,12 +4,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from warmfeed.encoders.convert import FORMAT, converted
-from warmfeed.encoders.sources import Source, UnusableModelError, explained, open_source
+from warmfeed.encoders.recipe import read_json
+from warmfeed.encoders.sources import Source, explained, open_source
 from warmfeed.numerics.threads import cores
 from warmfeed.store.cache import VectorCache
 
@@ -20,6 +21,14 @@ if TYPE_CHECKING:
 _TEXTS_PER_STEP = 1024
 
 
+class Tokens(NamedTuple):
+    """The pieces into which a model cut one text, its markers among them."""
+
+    pieces: list[str]
+    states: np.ndarray  # float32 [pieces, hidden]
+    second: bool = False  # whether that was a bridged encoder's second model
+
+
 class TextEncoder:
     """Turns texts into unit vectors. Making one costs nothing: the model loads when a text first misses the cache.
 
@@ -28,16 +37,22 @@ class TextEncoder:
         cache: A folder in which to keep vectors, or None to keep none.
         threads: How many cores one call may use; by default, all that the process has.
         revision: An earlier encoder's `revision`, to get exactly its weights.
+        second: Whether it is a bridged encoder's second, which needs no layer after its pooling.
     """
 
     def __init__(
-        self, model: str, cache: Path | None = None, threads: int | None = None, revision: str | None = None
+        self,
+        model: str,
+        cache: Path | None = None,
+        threads: int | None = None,
+        revision: str | None = None,
+        second: bool = False,
     ) -> None:
         self.model = model
         self.asked: set[str] | None = None  # if this is given a set, every text that is encoded joins it
         self._cache_folder = cache
         self._threads = threads
-        self._pinned = revision
+        self._pinned, self._is_second = revision, second
         self._lock = threading.RLock()
         self._source: Source | None = None
         self._loaded: TextModel | None = None
@@ -45,13 +60,21 @@ class TextEncoder:
     @property
     def revision(self) -> str:
         """What identifies the exact weights: the hub commit, or a hash of the folder's content."""
-        with self._lock, self._explained():
+        with self._lock, self.explained():
             return self._open().revision
+
+    @property
+    def space(self) -> str:
+        """The same for any two encoders whose vectors can be compared."""
+        return self.revision
 
     @property
     def unread_languages(self) -> list[str]:
         """Those in which its vectors are known to mean nothing."""
         return ["ta", "te"] if "paraphrase-multilingual" in self.model else []
+
+    def reads_with_second(self, text: str) -> bool:
+        return False
 
     def encode(
         self, texts: Sequence[str], progress: Callable[[int, int], None] | None = None, keep: bool = True
@@ -73,9 +96,29 @@ class TextEncoder:
             vectors[where] = found
         return vectors if len(contents) == len(order) else vectors[order]
 
+    def read(self, texts: Sequence[str], keep: bool = True) -> tuple[np.ndarray, list[Tokens]]:
+        """What `encode` gives, and from the same pass each text's tokens. No cache holds those, so give few texts."""
+        if not texts:
+            return np.empty((0, 0), np.float32), []
+        if self.asked is not None:
+            self.asked.update(texts)
+        contents = list(map(_content, texts))
+        with self.explained():
+            vectors, tokens = self._load().read([content.decode() for content in contents], cores(self._threads))
+        if self._cache_folder and keep:
+            self._cache(self._cache_folder).put(contents, vectors)
+        return vectors, [Tokens(*pair) for pair in tokens]
+
+    def words(self) -> list[str]:
+        """The plain words of its vocabulary, which lists the commonest first."""
+        with self.explained():
+            pieces = read_json(self._open(), "tokenizer.json")["model"]["vocab"]
+        words = pieces if isinstance(pieces, dict) else (piece[1:] for piece, _ in pieces if piece.startswith("▁"))
+        return [word for word in words if len(word) > 2 and word.isascii() and word.isalpha()]
+
     def load(self) -> None:
         """Load the model now, so that no later text waits for it."""
-        with self._explained():
+        with self.explained():
             self._load()
 
     def prune(self, keep: Iterable[str]) -> int:
@@ -101,10 +144,8 @@ class TextEncoder:
         for start in range(0, len(missing), _TEXTS_PER_STEP):
             step = missing[start : start + _TEXTS_PER_STEP]
             batch = [contents[row] for row in step]
-            with self._explained():
+            with self.explained():
                 vectors = self._load().encode([content.decode() for content in batch], cores(self._threads))
-                if not np.isfinite(vectors).all():
-                    raise UnusableModelError("it gave vectors that are not finite")
             if cache and keep:
                 cache.put(batch, vectors)
             yield step, vectors
@@ -112,7 +153,9 @@ class TextEncoder:
                 progress(done + start + len(step), len(contents))
 
     def _cache(self, folder: Path) -> VectorCache:
-        return VectorCache(folder / "text.sqlite", f"{self.revision}-{FORMAT}")
+        return VectorCache(
+            folder / ("second-text.sqlite" if self._is_second else "text.sqlite"), f"{self.revision}-{FORMAT}"
+        )
 
     def _open(self) -> Source:
         self._source = self._source or open_source(self.model, self._pinned)
@@ -123,11 +166,11 @@ class TextEncoder:
             if self._loaded is None:
                 from warmfeed.encoders.runtime import TextModel
 
-                self._loaded = TextModel(converted(self._open()))
+                self._loaded = TextModel(converted(self._open(), self._is_second))
             return self._loaded
 
-    def _explained(self) -> AbstractContextManager[None]:
-        return explained("text", self.model, "text_model")
+    def explained(self) -> AbstractContextManager[None]:
+        return explained("text", self.model, "second_text_model" if self._is_second else "text_model")
 
 
 def _content(text: str) -> bytes:

@@ -5,6 +5,7 @@ import numpy as np
 from warmfeed.feed.resemblance import Content
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.batch import Batch
+from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.sources import Sources
 
 DISLIKE_COST = 4.0  # in log odds, for an item just like a disliked one
@@ -48,17 +49,29 @@ def shown_before(batch: Batch, items: Rows) -> Array | float:
     return np.where(items.lookup(batch.shown.weighted(batch.shown.values + 1)) > 0, SHOWN_BEFORE, 1)
 
 
+def spoken(catalog: Catalog, anchors: Rows) -> Rows:
+    """Each anchor by how far it shows that the user knows its language."""
+    return anchors.weighted(
+        catalog.language_confidence[anchors.columns] * (catalog.languages.codes[anchors.columns] >= 0)
+    )
+
+
 def languages(sources: Sources, batch: Batch, items: Rows) -> Array | float:
-    """A language that the user has not watched falls. For one who declared another, it only fills a page."""
-    known = sources.catalog.languages
+    """A language that the user has not watched falls, the more the longer they have kept to others.
+
+    For one who declared another, it only fills a page. An item whose language is unsure falls less.
+    """
+    catalog, known = sources.catalog, sources.catalog.languages
     if len(known.names) < 2:
         return 1.0
-    codes = known.codes[items.columns]
-    foreign = (codes >= 0) & (items.lookup(batch.anchors, known.codes) == 0)
-    factors = np.where(batch.anchors.sums(known.codes[batch.anchors.columns] >= 0) > 0, UNREAD_LANGUAGE, 1.0)
+    codes, shown = known.codes[items.columns], spoken(catalog, batch.anchors)
+    foreign = (codes >= 0) * (1 - items.lookup(shown, known.codes)).clip(0)
+    counts = shown.sums(shown.values)
+    factors = np.minimum(UNREAD_LANGUAGE * 2 / (counts + 1), 1)
+    doubts = 1 - catalog.language_confidence[items.columns]
     for row, declared in batch.interests.items():
         if declared.language:
             mine = slice(*items.bounds[row : row + 2])
-            foreign[mine] &= codes[mine] != known.numbers.get(declared.language, -2)
-            factors[row] = UNDECLARED_LANGUAGE
-    return np.where(foreign, factors.repeat(items.sizes), 1)
+            foreign[mine] *= codes[mine] != known.numbers.get(declared.language, -2)
+            factors[row], doubts[mine] = UNDECLARED_LANGUAGE, 0
+    return 1 - foreign * (1 - doubts) * (1 - factors.repeat(items.sizes))

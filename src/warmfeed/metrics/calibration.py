@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+STEADY = 3.0
 LEAST_ABOVE = 20  # cases above a bar, without which its precision is not known
 
 
@@ -35,6 +36,26 @@ def _logistic(
         return shares @ (np.logaddexp(0, odds) - hits * odds), np.append(scores @ errors, errors.sum())
 
     return minimize(loss, [*[1 / len(scores)] * len(scores), -5.0], jac=True, bounds=[*bounds, (-50, 50)]).x.tolist()
+
+
+def softmax(scores: NDArray[Any]) -> NDArray[Any]:
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True, initial=-np.inf))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def stacked(views: NDArray[Any], targets: NDArray[Any], usual: NDArray[Any]) -> NDArray[Any]:
+    """The say of each of `views` [views, cases, classes] under which the softmax of their sum best gives `targets`.
+
+    With few cases they stay near the `usual` ones.
+    """
+    from scipy.optimize import minimize
+
+    def loss(logs: NDArray[Any]) -> tuple[float, NDArray[Any]]:
+        chances = softmax(np.tensordot(says := usual * np.exp(logs), views, 1))
+        slopes = says * np.tensordot(views, chances - targets, 2) + STEADY * logs
+        return STEADY / 2 * logs @ logs - (targets * np.log(chances + 1e-12)).sum(), slopes
+
+    return usual * np.exp(minimize(loss, np.zeros(len(usual)), jac=True, bounds=[(-4, 2)] * len(usual)).x)
 
 
 def bars(chances: NDArray[Any], hits: NDArray[Any], precisions: NDArray[Any]) -> NDArray[Any]:

@@ -37,6 +37,7 @@ COLUMNS = pl.Schema(
 )
 # Optional Array columns: the text encoder's output, the user's own, and the image encoder's.
 SPACES = ("embedding", "vector", "picture")
+SIGNALS = ("language_confidence", "category_confidence", "lemmas", "pos", "entities", "links")  # likewise
 
 
 def folded(text: pl.Expr) -> pl.Expr:
@@ -96,6 +97,8 @@ class Catalog:
         self.duration: Array = frame["duration"].to_numpy()
         self.domains = Labels(frame["domain"])
         self.languages = Labels(frame["language"].replace("und", None))
+        sure = frame.get_column("language_confidence", default=pl.Series([1.0]))  # not in an earlier snapshot
+        self.language_confidence: Array = np.broadcast_to(sure.fill_null(1).to_numpy(), self.size)
         self.authors = Labels(frame["author"])
 
     @classmethod
@@ -204,4 +207,4 @@ def _complete(items: pl.DataFrame) -> pl.DataFrame:
         pl.col("listed").fill_null(True),
         pl.col("words").fill_null([]),  # Polars panics when it pairs up the words of null lists and none has any
     )
-    return filled.select(*COLUMNS, *(name for name in (*SPACES, "likeness") if name in items.columns))
+    return filled.select(*COLUMNS, *(name for name in (*SPACES, "likeness", *SIGNALS) if name in items.columns))

@@ -7,10 +7,12 @@ from asyncio import Lock, to_thread
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import lru_cache, partial
 from typing import Any
 
 import polars as pl
 
+from warmfeed.build.inputs import with_second
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.readers import ReadOptions, Table, read_table
 from warmfeed.data.schemas import ReadKind
@@ -67,6 +69,7 @@ class Service:
         self._pages = PageLog(self.store.served, self.settings.keep_served_days)
         self._feeds = Batcher(Feeds(self.follower), inline=not workspace.settings.database_url)
         self._rebuilds, self._audience_turn = Rebuilds(workspace), Lock()
+        self.reading_all = lru_cache(1)(partial(with_second, settings=workspace.settings, workspace=workspace.path))
         steps = {"follow": self.follower.step, "log": self._pages.step, "prune": self._pages.prune}
         steps |= {"rebuild": self._rebuilds.step} if self.settings.rebuild_minutes else {}
         self._viewings = Viewings(workspace, queue) if (queue := workspace.builder().media) else None

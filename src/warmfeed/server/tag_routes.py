@@ -15,7 +15,7 @@ from warmfeed.server.wire import Json, Running, reply, takes
 from warmfeed.store.media import KINDS
 from warmfeed.tagging.pipeline import Asked, Strategy, Tagging
 from warmfeed.workspace import reviewing
-from warmfeed.workspace.analysis import analysis
+from warmfeed.workspace.analysis import Analysis
 from warmfeed.workspace.arguments import LONGEST_LIST
 from warmfeed.workspace.lists import Asker
 from warmfeed.workspace.tagger import MOST_TAGS, completed, faults, named, tag_rows
@@ -65,10 +65,17 @@ def tag(
 
 
 @router.post("/analyze", openapi_extra=_ITEMS)
-def analyze(service: Running, body: Json, category: Annotated[list[str] | None, Query()] = None) -> Response:
-    """Each item's language, tokens, category, and what was read from its media. The items are given as for tags."""
-    tagging, rows, ids = _asked_about(service, body)
-    found = analysis(tagging, rows, service.store, category or ())
+def analyze(
+    service: Running,
+    body: Json,
+    category: Annotated[list[str] | None, Query()] = None,
+    quick: bool = False,
+    conllu: bool = False,
+) -> Response:
+    """Each item's language, tokens, entities, category, and what was read from its media. Give items as for tags."""
+    tagging, rows, ids = _asked_about(service, body, quick)
+    encoder = None if quick else service.reading_all(tagging.encoder)
+    found = Analysis(tagging, encoder, service.store, category or (), conllu).of(rows)
     return reply({"items": found.with_columns(item_id=pl.Series(ids, dtype=pl.String)).to_dicts()})
 
 
@@ -110,6 +117,8 @@ def decide(service: Running, body: Json) -> dict[str, int]:
 
 
 @router.get("/profile")
-def profile(service: Running, user_id: str, n: Annotated[int, Query(ge=1, le=LONGEST_LIST)] = 20) -> Response:
-    """A user's interests: the tags of what they liked, given or predicted."""
-    return reply(service.follower.lister().profile(Asker(user_id), n).to_dicts())
+def profile(
+    service: Running, user_id: str, n: Annotated[int, Query(ge=1, le=LONGEST_LIST)] = 20, languages: bool = False
+) -> Response:
+    """A user's interests: the tags of what they liked, given or predicted; or their `languages`."""
+    return reply(service.follower.lister().profile(Asker(user_id), n, languages).to_dicts())

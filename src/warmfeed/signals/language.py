@@ -1,11 +1,15 @@
 """Languages as ISO 639-1 codes: identified from a text, or read from what someone declared.
 
-The script settles most languages. fastText's compressed model (Joulin et al., 2016) chooses among those that share one.
+The script settles most languages. fastText's compressed model (Joulin et al., 2016) chooses among those that share one,
+helped by words that mark close languages.
 """
 
 import re
+import tomllib
 import unicodedata
+from collections import defaultdict
 from functools import cache, lru_cache
+from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from warmfeed.signals.scripts import LANGUAGES, LATIN, main_script, script_of
@@ -23,7 +27,11 @@ _NOT_LATIN = {code for codes in LANGUAGES.values() for code in codes} - {"sr"}
 _ENGLISH_NEEDS = (0.3, 0.5)
 _OTHERS_NEED = (0.9, 0.3)
 _LEAD_OVER_SECOND = 3
-_SHARE_OF_SCRIPT = 0.5
+_SHARE_OF_SCRIPT, _TEMPER = 0.4, 0.6
+_MARKED = re.compile(r"[^\s\d!-@\[-`{-~।،؟“”‘’]+")
+_ODDS_PER_MARKER, _AFFIX, _MOST_MARKERS = 4.0, 0.5, 6  # an affix counts for that share of a word
+_UNLISTED = 0.003  # the score of a language that has a marker, and is not among fastText's best
+_INDONESIAN_LEAD = 1.2  # its odds against Malay before any marker, which fastText overrates
 
 # What spreadsheets and data frames put in an empty cell. Some are real codes: `nan` is Hokkien and `na` Nauruan.
 _BLANKS = {"", "na", "nan", "nil", "null", "none", "und", "mul", "zxx", "mis", "new"}
@@ -34,39 +42,90 @@ _MANY_SPEAKERS = 500_000
 
 def identify(text: str) -> str:
     """The language of `text`, or "und" if it has no words or the answer would be a guess."""
-    text = _ADDRESS.sub(" ", unicodedata.normalize("NFKC", text)).lower()
+    return identified(text)[0]
+
+
+def identified(text: str) -> tuple[str, float]:
+    """That, and a confidence up to 1, which is 0 for "und"."""
+    text = plain(text)
     script = main_script(text)
     if script is None:
-        return UNDETERMINED
+        return UNDETERMINED, 0.0
     if script != LATIN and len(LANGUAGES[script]) == 1:
-        return LANGUAGES[script][0]
+        return LANGUAGES[script][0], 1.0
     if not text.isascii():
         text = "".join(character if script_of(character) in (script, None) else " " for character in text)
     return _among_latin(text) if script == LATIN else _among(LANGUAGES[script], text)
 
 
-def _among(candidates: tuple[str, ...], text: str) -> str:
-    scores = {code: score for code, score in _scores(text, 10).items() if code in candidates}
-    best = max(scores, key=scores.__getitem__, default=None)
-    return best if best and scores[best] >= _SHARE_OF_SCRIPT * sum(scores.values()) else UNDETERMINED
+def plain(text: str) -> str:
+    """In lower case, and without addresses."""
+    return _ADDRESS.sub(" ", unicodedata.normalize("NFKC", text)).lower()
 
 
-def _among_latin(text: str) -> str:
-    words = len(_WORD.findall(text))
-    scores = _scores(text, 5)
-    if "id" in scores and "ms" in scores:
-        # Indonesian and Malay are nearly one language, so doubt between them is no sign of a third.
-        weaker, stronger = sorted(("id", "ms"), key=scores.__getitem__)
-        scores[stronger] += scores.pop(weaker)
-    best = max(scores, key=scores.__getitem__, default=UNDETERMINED)
+def _among(candidates: tuple[str, ...], text: str) -> tuple[str, float]:
+    found = _scores(text, 10)
+    scores = {code: found.get(code, 1e-5) ** _TEMPER for code in candidates}  # it is far too sure of the commonest
+    scores = _marked(scores, {code: count for code, count in _markers(text).items() if code in candidates})
+    best = max(scores, key=scores.__getitem__)
+    return (best, scores[best]) if scores[best] >= _SHARE_OF_SCRIPT else (UNDETERMINED, 0.0)
+
+
+def _among_latin(text: str) -> tuple[str, float]:
+    words, scores, markers = len(_WORD.findall(text)), _scores(text, 5), _markers(text)
+    # Indonesian and Malay are nearly one language, so doubt between them is no sign of a third.
+    indonesian, malay = scores.pop("id", 0.0), scores.pop("ms", 0.0)
+    lead = _INDONESIAN_LEAD * ((indonesian + 0.02) / (malay + 0.02)) ** 0.4
+    lead *= _ODDS_PER_MARKER ** max(min(markers["id"] - markers["ms"], _MOST_MARKERS), -_MOST_MARKERS)
+    markers["id"] = max(markers["id"], markers.pop("ms", 0))
+    by_chance = max(words - 5, 0) / 8  # short words turn up in any language
+    scores = _marked(scores | {"id": indonesian + malay}, {code: n - by_chance for code, n in markers.items()})
+    best = max(scores, key=scores.__getitem__)
     if not words or len(best) != 2 or best in _NOT_LATIN:
-        return UNDETERMINED
+        return UNDETERMINED, 0.0
     if best != "en" and words <= 2 and text.isascii():
-        return UNDETERMINED  # The model is sure that `Die Hard` is German.
+        return UNDETERMINED, 0.0  # The model is sure that `Die Hard` is German.
     score = scores.pop(best)
     short, long = _ENGLISH_NEEDS if best == "en" else _OTHERS_NEED
     needed = short + (long - short) * min(max(words - 2, 0) / 5, 1)
-    return best if score >= max(needed, _LEAD_OVER_SECOND * max(scores.values(), default=0)) else UNDETERMINED
+    if score < max(needed, _LEAD_OVER_SECOND * max(scores.values(), default=0)):
+        return UNDETERMINED, 0.0
+    return (best, score) if best != "id" else ("id" if lead >= 1 else "ms", score * max(lead, 1) / (1 + lead))
+
+
+def _marked(scores: dict[str, float], markers: dict[str, float]) -> dict[str, float]:
+    """With the odds raised by each marker. What fastText left to all other languages stays theirs."""
+    rest = max(1 - sum(scores.values()), 0)
+    for code, count in markers.items():
+        if count > 0:
+            scores[code] = max(scores.get(code, 0), _UNLISTED) * _ODDS_PER_MARKER ** min(count, _MOST_MARKERS)
+    total = rest + sum(scores.values())
+    return {code: score / total for code, score in scores.items()}
+
+
+def _markers(text: str) -> defaultdict[str, float]:
+    counts: defaultdict[str, float] = defaultdict(float)
+    for word in dict.fromkeys(_MARKED.findall(text)):
+        for code, count in _marks(word):
+            counts[code] += count
+    return counts
+
+
+@lru_cache(maxsize=1 << 16)
+def _marks(word: str) -> list[tuple[str, float]]:
+    listed = _listed()
+    affixes = (affix for size in range(1, min(len(word) - 1, 7)) for affix in (f"-{word[-size:]}", f"{word[:size]}-"))
+    found = {code: _AFFIX for affix in affixes for code in listed.get(affix, ())}
+    return list((dict.fromkeys(listed[word], 1.0) if word in listed else found).items())
+
+
+@cache
+def _listed() -> dict[str, list[str]]:
+    listed: dict[str, list[str]] = {}
+    for codes, words in tomllib.loads(files(__package__).joinpath("markers.toml").read_text("utf-8")).items():
+        for word in unicodedata.normalize("NFKC", words).split():
+            listed.setdefault(word, []).extend(codes.split())
+    return listed
 
 
 def _scores(text: str, count: int) -> dict[str, float]:

@@ -1,41 +1,92 @@
 """The one path by which an item's content becomes signals, whether it came from a file or over HTTP."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar, Protocol, TypeVar
+
 import polars as pl
 
 from warmfeed.encoders.text import TextEncoder
-from warmfeed.signals.language import UNDETERMINED, identify, language_code
-from warmfeed.signals.tokens import tokenize
+from warmfeed.signals.categories.signal import Categories
+from warmfeed.signals.entities.signal import Entities
+from warmfeed.signals.identification import Language
+from warmfeed.signals.passages import Passages
+from warmfeed.signals.shelf import Shelf
+from warmfeed.signals.syntax import Syntax
 
-_DESCRIPTION_CHARACTERS = 300
+BLOCK = 16_384  # items in hand at a time
 
 
-def item_texts(items: pl.DataFrame) -> pl.Series:
-    """What is read of each item: its title and the start of its description, or null if it has neither."""
-    title, description = (
-        pl.col(name).cast(pl.String).str.strip_chars().replace("", None) for name in ("title", "description")
-    )
-    # One character more than is kept shows whether the cut falls inside a word, whose stump is then dropped.
-    start = description.str.head(_DESCRIPTION_CHARACTERS + 1).str.replace(r"\s+\S{0,30}$", "")
-    description = pl.when(description.str.len_chars() > _DESCRIPTION_CHARACTERS).then(start).otherwise(description)
-    description = pl.when(description.ne_missing(title)).then(description)
-    return items.select(
-        pl.concat_str(title, description, separator="\n", ignore_nulls=True).replace("", None).alias("text")
-    ).to_series()
+class Signal(Protocol):
+    """It loads what it has learned when it is first asked, and works without."""
+
+    name: ClassVar[str]
+
+    def __init__(self, shelf: Shelf) -> None: ...
+
+    def read(self, passages: Passages) -> list[pl.Series]:
+        """Columns for the items, which already have those of the signals before it."""
+
+
+# Entities come before categories, since the pass that gives their tokens gives the vectors too.
+SIGNALS: tuple[type[Signal], ...] = (Language, Syntax, Entities, Categories)
+Kind = TypeVar("Kind", bound=Signal)
+
+
+class Signals:
+    """All of them, as the shelf is now. Threads may share it."""
+
+    def __init__(self, shelf: Shelf | None = None) -> None:
+        self.shelf = shelf or Shelf()
+        self._bound: tuple[object, dict[type[Signal], Signal]] = None, {}
+
+    def __getitem__(self, kind: type[Kind]) -> Kind:
+        if (stamps := self.shelf.stamps()) != self._bound[0]:
+            self._bound = stamps, {kind: kind(self.shelf) for kind in SIGNALS}
+        signal = self._bound[1][kind]
+        assert isinstance(signal, kind)
+        return signal
+
+    def read(self, passages: Passages, kinds: tuple[type[Signal], ...] = SIGNALS) -> pl.DataFrame:
+        for kind in kinds:
+            passages.items = passages.items.with_columns(self[kind].read(passages))
+        return passages.items
+
+    def linked(self, items: pl.DataFrame, encoder: TextEncoder | None, keep: bool) -> pl.DataFrame:
+        """With their entities' `links`, if anything was learned by which to find those."""
+        if "links" in items.columns or not self[Entities].is_taught:
+            return items
+        blocks = (Passages(block, encoder, keep=keep) for block in items.iter_slices(BLOCK))
+        links = [self.read(passages, (Language, Entities))["links"] for passages in blocks]
+        return items.with_columns(pl.concat(links)) if links else items
 
 
 def understand(
-    items: pl.DataFrame, encoder: TextEncoder | None, progress: Callable[[int, int], None] | None = None
+    items: pl.DataFrame,
+    encoder: TextEncoder | None,
+    progress: Callable[[int, int], None] | None = None,
+    signals: Signals | None = None,
 ) -> pl.DataFrame:
-    """`items` with `language` filled, `words`, and `embedding` if there is an encoder and any text.
+    """`items` with the columns of every signal, and `embedding` if there is an encoder and any text.
 
     `language` is never null. An item without text has no words and an embedding of zeros. `progress` follows the
     encoder, which takes nearly all of the time.
     """
-    signals = [item_languages(items), _words(item_texts(items))]
-    return embedded(items.with_columns(signals), encoder, progress)
+
+    def told(first: int, done: int, _: int) -> None:
+        if progress:
+            progress(first + done, items.height)
+
+    blocks, signals = [], signals or Signals()
+    for first in range(0, max(items.height, 1), BLOCK):
+        passages = Passages(items.slice(first, BLOCK), encoder, partial(told, first))
+        blocks.append(with_vectors(signals.read(passages), passages))
+    rows = pl.concat(blocks, how="diagonal")
+    if "embedding" in rows.columns and (vectors := rows["embedding"]).has_nulls():
+        return rows.with_columns(vectors.fill_null(pl.lit([0.0] * vectors.dtype.size, vectors.dtype)))  # type: ignore[attr-defined]
+    return rows
 
 
 def embedded(
@@ -44,27 +95,8 @@ def embedded(
     progress: Callable[[int, int], None] | None = None,
     keep: bool = True,
 ) -> pl.DataFrame:
-    texts = item_texts(items)
-    has_text = texts.is_not_null().to_numpy()
-    if encoder is None or not has_text.any():
-        return items
-    vectors = encoder.encode(texts.drop_nulls().to_list(), progress, keep)
-    if not has_text.all():
-        found, vectors = vectors, np.zeros((len(texts), vectors.shape[1]), np.float32)
-        vectors[has_text] = found
-    return items.with_columns(pl.Series("embedding", vectors))
+    return with_vectors(items, Passages(items, encoder, progress, keep))
 
 
-def item_languages(items: pl.DataFrame) -> pl.Series:
-    declared, texts = items["language"].cast(pl.String), item_texts(items)
-    codes = {name: language_code(name) for name in declared.drop_nulls().unique()}
-    languages = declared.replace_strict(codes, default=None, return_dtype=pl.String)
-    rows = (languages.is_null() & texts.is_not_null()).arg_true()
-    identified = pl.Series([identify(text) for text in texts.gather(rows)], dtype=pl.String)
-    return languages.scatter(rows, identified).fill_null(UNDETERMINED).alias("language")
-
-
-def _words(texts: pl.Series) -> pl.Series:
-    # Polars splits strings far faster than it takes in lists of them.
-    joined = pl.Series("words", [text and " ".join(tokenize(text)) for text in texts], dtype=pl.String)
-    return joined.replace("", None).str.split(" ").fill_null([])
+def with_vectors(items: pl.DataFrame, passages: Passages) -> pl.DataFrame:
+    return items if passages.vectors is None else items.with_columns(pl.Series("embedding", passages.vectors))

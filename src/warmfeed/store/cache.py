@@ -35,9 +35,9 @@ class VectorCache:
                 rows = db.execute(f"SELECT key, vector FROM vectors WHERE key IN ({marks})", [*positions]).fetchall()
             yield from ((positions[key], np.frombuffer(vector, "<f4")) for key, vector in rows)
 
-    def put(self, contents: Sequence[bytes], vectors: np.ndarray) -> None:
+    def put(self, contents: Sequence[bytes], vectors: Iterable[np.ndarray]) -> None:
         """Keep one row of `vectors` for each of `contents`."""
-        rows = zip(map(self._key, contents), map(np.ndarray.tobytes, vectors.astype("<f4")), strict=True)
+        rows = zip(map(self._key, contents), (vector.astype("<f4").tobytes() for vector in vectors), strict=True)
         with self._connect() as db:
             db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
 

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from warmfeed.numerics.rows import Array, Rows, positions
+from warmfeed.signals.identification import item_languages
 from warmfeed.signals.keys import codes, identifier
 from warmfeed.signals.sight import PICTURED, has_picture, picture_of
-from warmfeed.signals.understand import item_languages
 from warmfeed.signals.units import JOINED, SPACE, Spans, Texts, pairs
 
 TITLE_CHARACTERS, DESCRIPTION_CHARACTERS = 500, 2_000
@@ -57,6 +57,7 @@ class Batch:
     vectors: Array | None  # float32 [items, dimensions] from the text encoder
     pictures: Array | None = None  # as `Sight.of` gives them
     captions: Array | None = None
+    nodes: Array | None = None  # [items], each the codes of its entities and of what those lead to
     shared: dict[str, Any] = field(default_factory=dict, init=False)  # work that is needed twice
     found: dict[str, Any] = field(default_factory=dict, init=False)  # by the sources that have been asked
 
@@ -65,14 +66,20 @@ class Batch:
         """From rows of the items table, with their `embedding`, `pictures` and `captions` if they have them."""
         texts = Texts.of(items.select(tagged_text())["text"].to_list(), item_languages(items).to_list())
         arrays = (items[name].to_numpy() if name in items.columns else None for name in ("embedding", *PICTURED))
-        return cls(texts, column_codes(items["author"]), column_codes(items["category"]), *arrays)
+        batch = cls(texts, column_codes(items["author"]), column_codes(items["category"]), *arrays)
+        if "links" not in items.columns:
+            return batch
+        nodes = (codes([link["node"] for link in links or ()]) for links in items["links"].to_list())
+        return replace(batch, nodes=np.fromiter(nodes, object, items.height))
 
     @property
     def size(self) -> int:
         return self.texts.size
 
     def take(self, rows: Array) -> Batch:
-        arrays = (None if array is None else array[rows] for array in (self.vectors, self.pictures, self.captions))
+        arrays = (
+            None if array is None else array[rows] for array in (self.vectors, self.pictures, self.captions, self.nodes)
+        )
         return Batch(self.texts.take(rows), self.authors[rows], self.categories[rows], *arrays)
 
     def without_pictures(self, dimensions: int) -> Batch:
@@ -81,7 +88,9 @@ class Batch:
 
     def without_text(self) -> Batch:
         vectors, captions = (None if array is None else 0 * array for array in (self.vectors, self.captions))
-        return replace(self, texts=Texts.of([""] * self.size, [""] * self.size), vectors=vectors, captions=captions)
+        return replace(
+            self, texts=Texts.of([""] * self.size, [""] * self.size), vectors=vectors, captions=captions, nodes=None
+        )
 
     @cached_property
     def seen(self) -> Array:
@@ -96,13 +105,16 @@ class Batch:
 
     @cached_property
     def terms(self) -> tuple[Array, Array]:
-        """Each item's distinct units, words, stems and pairs of units: the items in ascending order, and the codes."""
+        """Each item's distinct units, words, stems, pairs and entities: the items in ascending order, and the codes."""
         units, owners = self.texts.units, self.texts.owners
         joined = np.flatnonzero(np.isin(units["after"][:-1], (JOINED, SPACE, ord("-"))))
         stemmed, opens = units["opens"] & (units["stem"] != units["word"]), units["opens"] & ~units["closes"]
         two = self.texts.codes(Spans(owners[joined], joined, np.full(len(joined), 2)))
         items = np.concatenate([owners, owners[opens], owners[stemmed], owners[joined]])
         terms = np.concatenate([units["code"], units["word"][opens], units["stem"][stemmed] ^ _STEM_SALT, two])
+        if self.nodes is not None:
+            items = np.append(items, np.arange(self.size).repeat([len(nodes) for nodes in self.nodes]))
+            terms = np.concatenate([terms, *self.nodes])
         kept = distinct(items, terms)
         return items[kept], terms[kept]
 

@@ -6,6 +6,9 @@ import numpy as np
 import polars as pl
 
 from warmfeed.numerics.rows import Array
+from warmfeed.signals.entities.dictionary import INSTANCE, RELATIONS
+from warmfeed.signals.entities.signal import MENTIONS
+from warmfeed.signals.keys import codes
 from warmfeed.signals.tokens import fold, tokenize
 from warmfeed.signals.units import Texts, is_unspaced
 from warmfeed.tagging.candidates import located
@@ -28,6 +31,7 @@ LISTED, RULE = (
     0.7,
     0.9,
 )  # the chance of a user's tag that stands in the text, and the share of one that a rule passes on
+NAMED, RELATED = 0.6, 0.25  # the chance of an entity's name, and of what the dictionary relates it to
 LEARNED_FROM = 5.0  # the weight of items with a tag from which the ranker's word on it is better than those
 _STOPS = re.compile(r"[,;!?|。、।]|\.(?=\s)")
 
@@ -66,6 +70,18 @@ def with_listed(found: pl.DataFrame, texts: Texts, vocabulary: Vocabulary, model
         inside = keyword[np.maximum.accumulate(reach)[inner.firsts] >= inner.lasts]
         found = found.filter(~pl.int_range(pl.len()).is_in(inside.tolist()) | (pl.col("source") != "keywords"))
     return pl.concat([found, scored(runs.texts, tags, texts.spell(runs), np.full(len(tags), LISTED), sources)])
+
+
+def from_entities(links: pl.Series, vocabulary: Vocabulary, model: TagModel) -> pl.DataFrame:
+    """The names of entities and of what they lead to. With a ranker, only the user's tags that it barely met."""
+    rows = (
+        links.to_frame().with_row_index("row").explode("links", empty_as_null=False).unnest("links").drop_nulls("name")
+    )
+    tags, scores = codes(rows["name"].to_list()), np.where(rows["relation"] == MENTIONS, NAMED, RELATED)
+    found = scored(rows["row"].to_numpy(), tags, rows["name"].to_list(), scores, "entities")
+    theirs = np.isin(tags, vocabulary.listed) | np.isin(tags, model.known.tags)
+    told = (rows["relation"] != RELATIONS[INSTANCE]).to_numpy() & (not model.has_ranker)  # "human" is no tag
+    return found.filter(told | (theirs & ~is_learned(tags, model)))
 
 
 def _reads_as(text: str, name: str) -> bool:

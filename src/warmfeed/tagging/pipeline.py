@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -17,9 +17,12 @@ from warmfeed.encoders.image import ImageEncoder
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.rows import Array, positions
 from warmfeed.numerics.threads import cores, in_parallel
+from warmfeed.signals.entities.signal import Entities
+from warmfeed.signals.identification import Language
 from warmfeed.signals.keys import codes
+from warmfeed.signals.passages import Passages
 from warmfeed.signals.sight import PICTURED, Sight
-from warmfeed.signals.understand import embedded, item_languages
+from warmfeed.signals.understand import Signals, with_vectors
 from warmfeed.tagging import edits
 from warmfeed.tagging.abstract import Topics, built_in
 from warmfeed.tagging.batch import Batch, taggable
@@ -62,6 +65,7 @@ class Tagging:
     encoder: TextEncoder | None  # if the model was trained with one, that one
     threads: int | None = None
     sight: Sight | None = None  # whose `pictures` items come with
+    signals: Signals = field(default_factory=Signals)
 
     def tag(self, items: pl.DataFrame, decisions: pl.DataFrame, asked: Asked) -> pl.DataFrame:
         """`edits.SCORED` with `accepted` for its bar, by row of `items` and then from the best."""
@@ -122,15 +126,16 @@ class Tagging:
         return [*(SOURCES[asked.source].needs if asked.source else ()), *wanted]
 
     def _predicted(self, items: pl.DataFrame, names: list[str], asked: Asked) -> pl.DataFrame:
-        items = items.with_columns(item_languages(items))
         encoder = None if asked.quick else self.encoder
+        passages = Passages(items, encoder, keep=False)
+        items = self.signals.read(passages, (Language,) if "links" in items.columns else (Language, Entities))
         topics = self._topics if asked.is_merged and encoder else None
         reads = self.model.encoder is not None and names != quick_ones(names)
         visible = self.visible if asked.is_merged and "pictures" in items.columns else None
         if not (reads or topics):
             items = items.drop("embedding", strict=False)
         elif "embedding" not in items.columns:
-            items = embedded(items, encoder, keep=False)
+            items = with_vectors(items, passages)
         batch = Batch.of(items)
         read = batch if reads else replace(batch, vectors=None)
         if reads and batch.vectors is None:  # no item has any text
@@ -146,6 +151,8 @@ class Tagging:
             found = pl.concat([found, _best(chances, list(self.vocabulary.abstract or built_in()), "abstract", asked)])
         if visible:
             found = pl.concat([found, _best(visible.chances(batch.views[0]), visible.names, "picture", asked)])
+        if asked.is_merged and "links" in items.columns:
+            found = pl.concat([found, edits.from_entities(items["links"], self.vocabulary, self.model)])
         if asked.is_merged:
             found = edits.with_listed(found, batch.texts, self.vocabulary, self.model)
         found = edits.merged(found, self.vocabulary)

@@ -20,8 +20,9 @@ from warmfeed.encoders.text import TextEncoder
 from warmfeed.metrics.measures import tag_measures
 from warmfeed.numerics.packing import flattened, packed_text
 from warmfeed.numerics.rows import Array
+from warmfeed.signals.passages import item_texts
 from warmfeed.signals.sight import PICTURED, Sight, has_picture
-from warmfeed.signals.understand import embedded, item_texts
+from warmfeed.signals.understand import embedded
 from warmfeed.tagging.batch import Examples, taggable, tagged_text
 from warmfeed.tagging.holdout import Holdout, hold_out, learn
 from warmfeed.tagging.model import UNTRAINED, TagModel, quick_ones, ranker_group

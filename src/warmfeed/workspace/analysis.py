@@ -2,43 +2,109 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from warmfeed.data.errors import InputError
-from warmfeed.recall.catalog import AND
+from warmfeed.data.errors import InputError, ModelError
+from warmfeed.encoders.text import TextEncoder
+from warmfeed.recall.catalog import AND, Catalog
+from warmfeed.signals.categories.signal import Categories
+from warmfeed.signals.categories.tree import MOST, paths
+from warmfeed.signals.entities.signal import ENTITIES, Entities
+from warmfeed.signals.identification import Language
+from warmfeed.signals.passages import Passages
 from warmfeed.signals.sight import picture_of
-from warmfeed.signals.understand import understand
+from warmfeed.signals.syntax import Syntax
 from warmfeed.store.database import Store
 from warmfeed.tagging.abstract import built_in
 from warmfeed.tagging.pipeline import Tagging
 from warmfeed.tagging.visible import Visible
 
-MOST_CATEGORIES = 1_000
-_TEXTS = ("screen_text", "speech", "media_fault")
-COLUMNS = ("item_id", "language", "tokens", "category", *_TEXTS)
+log = logging.getLogger(__name__)
+
+_TEXTS = pl.List(pl.String)
+_MEDIA = ("screen_text", "speech", "media_fault")
+SCHEMA = pl.Schema(
+    {"item_id": pl.String(), "language": pl.String(), "tokens": _TEXTS, "category": pl.String()}
+    | dict.fromkeys(_MEDIA, pl.String())
+    | {"language_confidence": pl.Float64(), "category_confidence": pl.Float64(), "entities": ENTITIES}
+    | {"lemmas": _TEXTS, "pos": _TEXTS}
+)
 
 
-def analysis(tagging: Tagging, rows: pl.DataFrame, store: Store | None, categories: Sequence[str]) -> pl.DataFrame:
-    """`rows` have been through `Sight.of`. One with no category gets that whose name best fits its pictures."""
-    if len(categories) > MOST_CATEGORIES:
-        raise InputError(f"There are {len(categories):,} categories; the limit is {MOST_CATEGORIES:,}.")
-    rows = understand(rows, None).with_columns(pl.lit(None, pl.String).alias(n) for n in _TEXTS if n not in rows)
+@dataclass(frozen=True)
+class Analysis:
+    """
+    Args:
+        categories: To choose from, in place of the trained ones, or else those of the stored items, or else ours.
+    """
+
+    tagging: Tagging
+    encoder: TextEncoder | None
+    store: Store | None
+    categories: Sequence[str] = ()
+    conllu: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        return [*SCHEMA, *["conllu"] * self.conllu]
+
+    def of(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """`rows` have been through `Sight.of`."""
+        if len(self.categories) > MOST:
+            raise InputError(f"There are {len(self.categories):,} categories; the limit is {MOST:,}.")
+        if not all(map(paths, self.categories)):
+            raise InputError("A category to choose from has no name.")
+        signals, passages = self.tagging.signals, Passages(rows, self.encoder, keep=False, guessing=True)
+        found = signals.read(passages, (Language, Syntax, Entities))
+        categories = signals[Categories]
+        trained = None if self.categories else categories.trained
+        names = trained.tree.leaves if trained else self.categories or (_stored(self.store) if self.store else ())
+        seeds: dict[str, list[str]] = {name: [] for name in names} or built_in()
+        try:
+            found = found.with_columns(categories.read(passages) if trained else categories.among(passages, seeds))
+        except ModelError as error:
+            if trained:
+                raise
+            log.warning("No category is told from text. %s", error)
+        open_ = found["category"].is_null() if trained else rows["category"].is_null()
+        found = _pictured(self.tagging, found, seeds, open_)
+        return shown(found.with_columns([signals[Syntax].conllu(passages)] if self.conllu else []), self.columns)
+
+
+def stored(catalog: Catalog) -> pl.DataFrame:
+    """What the served snapshot holds of each listed item."""
+    return shown(catalog.frame.filter("listed"), [name for name in SCHEMA if name not in _MEDIA])
+
+
+def shown(rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    rows = rows.rename({"words": "tokens"})
+    rows = rows.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in SCHEMA.items() if name not in rows)
+    return rows.with_columns(pl.col("language_confidence", "category_confidence").cast(pl.Float64).round(3)).select(
+        columns
+    )
+
+
+def _pictured(tagging: Tagging, rows: pl.DataFrame, seeds: dict[str, list[str]], open_: pl.Series) -> pl.DataFrame:
+    """The `open_` rows that have pictures get the category whose name fits those best."""
     encoder = tagging.sight.reader.encoder if tagging.sight else None
-    if encoder and "pictures" in rows.columns and rows["category"].has_nulls() and encoder.reads_names:
-        names = list(dict.fromkeys(categories or (_stored(store) if store else ())))
-        seeds: dict[str, list[str]] = {name.replace("/", ", "): [] for name in names} or built_in()
-        pictures = picture_of(rows["pictures"].to_numpy())
-        best = np.array(names or list(seeds), object)[Visible(seeds, encoder.names).deviations(pictures).argmax(axis=1)]
-        seen = pl.when(pl.Series(np.asarray(pictures.any(axis=1)))).then(pl.Series(best.tolist()))
-        rows = rows.with_columns(pl.col("category").fill_null(seen))
-    return rows.rename({"words": "tokens"}).select(COLUMNS)
+    if not (encoder and "pictures" in rows.columns and open_.any() and encoder.reads_names):
+        return rows
+    pictures, said = (
+        picture_of(rows["pictures"].to_numpy()),
+        {name.replace("/", ", "): near for name, near in seeds.items()},
+    )
+    best = np.array(list(seeds), object)[Visible(said, encoder.names).deviations(pictures).argmax(axis=1)]
+    seen = pl.Series(np.asarray(pictures.any(axis=1))) & open_
+    rows = rows.with_columns(category=pl.when(seen).then(pl.Series(best.tolist())).otherwise("category"))
+    return rows.with_columns(pl.when(~seen).then(pl.col("^category_confidence$")).name.keep())
 
 
 def _stored(store: Store) -> list[str]:
     names = store.items(columns=["category"])["category"].str.split(AND).explode().str.strip_chars().drop_nulls()
-    return (
-        names.value_counts().sort("count", "category", descending=[True, False])["category"][:MOST_CATEGORIES].to_list()
-    )
+    counts = names.value_counts().sort("count", "category", descending=[True, False])
+    return [name for name in counts["category"][:MOST] if paths(name)]

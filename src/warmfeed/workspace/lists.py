@@ -17,6 +17,7 @@ from warmfeed.build.inputs import declared_interests, understood_queries
 from warmfeed.data.errors import InputError, ModelError, NotFoundError
 from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
+from warmfeed.feed.adjustments import spoken
 from warmfeed.feed.pipeline import Lists, Page
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.numerics.threads import cores, in_parallel
@@ -138,15 +139,19 @@ class Lister:
     def trending(self, filters: Filters, n: int) -> Rows:
         return self.pipeline.trending(self.gate([], filters, Rows.empty(1)), n)
 
-    def profile(self, asker: Asker, n: int) -> pl.DataFrame:
-        """The tags of what a user liked, by recency, chance and rarity. The weights of all of them sum to 1."""
+    def profile(self, asker: Asker, n: int, languages: bool = False) -> pl.DataFrame:
+        """The tags of what a user liked, by recency, chance and rarity, or its `languages`. All weights sum to 1."""
         anchors, tags = self.batch([asker]).anchors, self.catalog.terms["tags"]
-        held = tags.held.take(anchors.columns)
-        weights = anchors.values[held.owners] * held.values * tags.rarity[held.columns]
-        rows = pl.DataFrame({"tag": tags.names.gather(held.columns), "weight": weights.astype(np.float64)})
-        rows = rows.filter(pl.col("tag").str.starts_with(TAG)).group_by(pl.col("tag").str.strip_prefix(TAG)).sum()
-        rows = rows.with_columns(pl.col("weight") / pl.col("weight").sum())
-        return rows.sort("weight", "tag", descending=[True, False]).head(n)
+        if languages:
+            said, weights = self.catalog.frame["language"].gather(anchors.columns), spoken(self.catalog, anchors).values
+            rows = pl.DataFrame({"language": said, "weight": weights.astype(np.float64)}).filter(weights > 0)
+        else:
+            held = tags.held.take(anchors.columns)
+            weights = anchors.values[held.owners] * held.values * tags.rarity[held.columns]
+            rows = pl.DataFrame({"tag": tags.names.gather(held.columns), "weight": weights.astype(np.float64)})
+            rows = rows.filter(pl.col("tag").str.starts_with(TAG)).with_columns(pl.col("tag").str.strip_prefix(TAG))
+        rows = rows.group_by(name := rows.columns[0]).sum().with_columns(pl.col("weight") / pl.col("weight").sum())
+        return rows.sort("weight", name, descending=[True, False]).head(n)
 
     def scored(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """`pairs` with a score, which is null for an unknown item."""

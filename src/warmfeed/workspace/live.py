@@ -25,6 +25,8 @@ from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.eligibility import Availability
 from warmfeed.recall.log import number_users
 from warmfeed.recall.trail import Query
+from warmfeed.signals.shelf import Shelf
+from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Marks, Store
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.tagging.pipeline import Tagging
@@ -69,6 +71,7 @@ class Live:
     ) -> None:
         self.vocabulary = vocabulary
         self.store, self.snapshots, self.settings, self.folder = store, snapshots, settings, folder
+        self.signals = Signals(Shelf(folder, settings))
         self.view: View | None = None
         self._lock = threading.Lock()
 
@@ -103,7 +106,7 @@ class Live:
             sight = before.tagging.sight
         else:
             sight = sight_of(_seen_by(model), self.settings, self.folder, self.store)
-        tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder, sight)
+        tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder, sight, self.signals)
         if encoder and model.tagger.encoder in (None, (model.text_model, model.text_revision)):
             tagging = replace(tagging, encoder=encoder)  # one copy of the model serves both
         return View(number, model, encoder, tagging, (model.pipeline.sources.activity, model.marks.events))
@@ -161,7 +164,7 @@ class Live:
             rows = understood(view.tagging, view.encoder)
         except ModelError as error:
             log.warning("New items are matched by their words and tags alone until the next build. %s", error)
-            rows = understood(replace(view.tagging, sight=None), None)
+            rows = understood(replace(view.tagging, sight=None, signals=Signals()), None)
         catalog = catalog.updated(pl.concat([rows, unknown_rows(unknown, triples, listed=True)], how="diagonal"))
         return catalog if marks.graph == model.marks.graph else catalog.updated(with_nodes(catalog.frame, triples))
 

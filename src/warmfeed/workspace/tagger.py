@@ -7,7 +7,6 @@ import os
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -18,7 +17,9 @@ from warmfeed.data.headers import fold
 from warmfeed.data.readers import ReadOptions, Source, read_table
 from warmfeed.data.settings import Settings
 from warmfeed.data.table import IGNORED
+from warmfeed.signals.shelf import Shelf
 from warmfeed.signals.sight import names_media
+from warmfeed.signals.understand import Signals
 from warmfeed.store.reviews import DECISIONS
 from warmfeed.tagging.batch import tag_ids, taggable
 from warmfeed.tagging.model import TagModel
@@ -66,7 +67,7 @@ class Tagger:
         abstract: Iterable[str] | None = None,
         quick: bool = False,
     ) -> None:
-        from warmfeed.build.inputs import sight_of, tagging_of
+        from warmfeed.build.inputs import sight_of, tagging_of, with_second
         from warmfeed.workspace.verbs import Workspace
 
         opened = workspace if workspace is None or isinstance(workspace, Workspace) else Workspace(workspace)
@@ -80,7 +81,10 @@ class Tagger:
         names = read_vocabulary(settings, folder, vocabulary, None if abstract is None else arguments.texts(abstract))
         self._store, self._quick = opened.store if opened and opened.exists else None, quick
         sight = None if quick else sight_of(model.image_encoder, settings, folder, self._store)
-        self._tagging = tagging_of(model, names, settings, folder, sight)
+        self._tagging = tagging_of(
+            model, names, settings, folder, sight, Signals(Shelf(folder if opened else None, settings))
+        )
+        self._reader = None if quick else with_second(self._tagging.encoder, settings, folder)
 
     def tag(
         self,
@@ -106,16 +110,16 @@ class Tagger:
         items: Source | None = None,
         *,
         categories: Iterable[str] = (),
+        conllu: bool = False,
         columns: Mapping[str, str] | None = None,
         **item: Unpack[Item],
     ) -> pl.DataFrame:
-        """A row for each item, with its language, tokens, category and what was read from its media.
+        """A row for each item, with every signal and what was read from its media, and if asked a column of CoNLL-U.
 
-        One with no category gets that of `categories` (or of the stored items, or ours) that best fits its pictures.
+        One with no category gets one of `categories`, or else of the trained ones, the stored items' or ours.
         """
-        names = arguments.texts(categories)
-        work = partial(analysis.analysis, self._tagging, store=self._store, categories=names)
-        return self._answer(work, items, item, columns, analysis.COLUMNS)
+        work = analysis.Analysis(self._tagging, self._reader, self._store, arguments.texts(categories), conllu)
+        return self._answer(work.of, items, item, columns, work.columns)
 
     def rules(self) -> pl.DataFrame:
         """The associations between tags that were mined, in the columns of a vocabulary, with their `confidence`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,11 +15,11 @@ import polars as pl
 from warmfeed.data.errors import InputError, NotFoundError, WorkspaceError
 from warmfeed.data.readers import ReadOptions, Source
 from warmfeed.data.schemas import Exported, Kind
-from warmfeed.data.settings import Effort, Part, Settings
+from warmfeed.data.settings import Effort, Learnable, Part, Settings
 from warmfeed.data.table import DateOrder
 from warmfeed.store.database import Store
 from warmfeed.store.snapshots import Snapshots
-from warmfeed.workspace import arguments, importing
+from warmfeed.workspace import arguments, importing, reports
 from warmfeed.workspace.arguments import MOST_AUDIENCE, Id
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class Workspace:
     ) -> dict[str, Any]:
         """Import any tables that are given, train on the store, publish a snapshot, and give its report.
 
-        `only` trains the feed or the tagger alone, and keeps the other as it is served.
+        `only` does the feed, the tagger or the signals alone, and keeps the rest as it is served.
         With `unless_worse`, a model that is clearly worse on its holdout than the one being served is refused.
         Covers and videos that wait are read for up to `media_minutes`, after a first build has published from text.
         """
@@ -238,9 +238,26 @@ class Workspace:
         """As `Tagger.tag`, by the served snapshot. Nothing is stored."""
         return self._tagger(quick).tag(items, **options)
 
-    def analyze(self, items: Source | None = None, **options: Any) -> pl.DataFrame:
+    def analyze(self, items: Source | None = None, *, quick: bool = False, **options: Any) -> pl.DataFrame:
         """As `Tagger.analyze`."""
-        return self._tagger(False).analyze(items, **options)
+        return self._tagger(quick).analyze(items, **options)
+
+    def learn(
+        self,
+        signal: Learnable,
+        *sources: Source,
+        language: Iterable[str] = (),
+        columns: Mapping[str, str] | None = None,
+    ) -> dict[str, Any]:
+        """Teach one signal, and give its report. `analyze` and new items use it at once, and a build all items."""
+        from warmfeed.signals.shelf import Shelf
+        from warmfeed.workspace.learning import Learning
+
+        arguments.check_choice("signal", signal, Learnable)
+        if not sources:
+            raise InputError("There is nothing to learn from. Give a file or a table.")
+        shelf, store = Shelf(self._folder(), self.settings), self.store if self.exists else None
+        return getattr(Learning(shelf, store, sources, arguments.texts(language), columns or {}), signal)()
 
     def tag_rules(self) -> pl.DataFrame:
         """As `Tagger.rules`."""
@@ -259,11 +276,11 @@ class Workspace:
         table = importing.read("decisions", decisions, ReadOptions(columns or {}), self.settings.events)
         return reviewing.decide(self.store, self.vocabulary, table)
 
-    def profile(self, user_id: Id, *, n: int = 20) -> pl.DataFrame:
-        """A user's interests: the tags of what they liked, given or predicted, with weights."""
+    def profile(self, user_id: Id, *, n: int = 20, languages: bool = False) -> pl.DataFrame:
+        """A user's interests: the tags of what they liked, given or predicted, or its `languages`, with weights."""
         from warmfeed.workspace.lists import Asker
 
-        return self._lister().profile(Asker(arguments.one_id(user_id, "user")), arguments.length(n))
+        return self._lister().profile(Asker(arguments.one_id(user_id, "user")), arguments.length(n), languages)
 
     def evaluate(self, *, effort: Effort = "quick", only: Part | None = None) -> pl.DataFrame:
         """Measure feeds on the newest events and tags on held-out items, as the data allows. Nothing is published."""
@@ -273,17 +290,7 @@ class Workspace:
 
     def experiment(self, name: str | None = None) -> pl.DataFrame:
         """Click rates by arm, with intervals, of an experiment that the server ran; by default the current one."""
-        from warmfeed.evaluation.experiments import experiment_report
-
-        if name is None and self.settings.experiment is None:
-            raise InputError("warmfeed.toml has no [experiment]. Name an earlier one, or add one.")
-        name = name or (self.settings.experiment.name if self.settings.experiment else "")
-        pages, events = self.store.served.outcomes(name)
-        if pages.is_empty():
-            raise NotFoundError(f"No feed has been served in an experiment named {name!r:.200}.")
-        durations = self.store.items_by_id(events["item_id"].drop_nulls().unique().to_list())["item_id", "duration"]
-        duration = events.join(durations, on="item_id", how="left", maintain_order="left")["duration"]
-        return experiment_report(pages, events, duration.to_numpy(), self.settings.events)
+        return reports.experiment(self, name)
 
     def rollback(self, to: int | None = None, *, release: bool = False) -> dict[str, Any]:
         """Serve the snapshot before the current one, or number `to`, until `release` goes back to the newest."""
@@ -301,28 +308,21 @@ class Workspace:
             raise NotFoundError(f"The user {user_id!r:.200} was not found.")
 
     def export(self, table: Exported) -> pl.DataFrame:
-        """A stored table, in a form that imports back; or the two-tower model's `user_vectors` or `item_vectors`."""
+        """A stored table, in a form that imports back; or the build's `signals`, `user_vectors` or `item_vectors`."""
         arguments.check_choice("table", table, Exported)
         if table == "user_vectors" or table == "item_vectors":
             from warmfeed.workspace import audience
 
             return getattr(audience, table)(self._lister())
+        if table == "signals":
+            from warmfeed.workspace.analysis import stored
+
+            return stored(self._lister().catalog)
         return self.store.export(table)
 
     def status(self) -> dict[str, Any]:
         """What is stored, and what is served."""
-        summary, marks, number = self.store.summary(), self.store.marks(), self.snapshots.current()
-        unknown = [
-            name
-            for name in summary.events_by_name
-            if importing.meaning(name, self.settings.events) == importing.UNKNOWN
-        ]
-        status = {"workspace": str(self.path), **asdict(summary), "unknown_event_names": unknown, "snapshot": number}
-        if number is not None:
-            manifest = self.snapshots.manifest(number)
-            status |= {"pinned": self.snapshots.pinned() is not None, "snapshots": self.snapshots.numbers()}
-            status |= {"events_since_build": marks.events - manifest["marks"]["events"], "build": manifest["report"]}
-        return status | ({"last_rebuild": rebuild} if (rebuild := self.snapshots.last_rebuild()) else {})
+        return reports.status(self)
 
     def create(self) -> Store:
         """The store, which is made if there is none yet."""

@@ -1,0 +1,82 @@
+"""The folder that holds what `learn` has taught the signals. Each file appears whole, and counts at once."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from warmfeed.data.errors import ModelError
+from warmfeed.data.settings import Settings
+from warmfeed.numerics.rows import Array
+from warmfeed.store.durable import put_in_place
+
+FORMAT = 1
+
+
+class Saved(NamedTuple):
+    manifest: dict[str, Any]
+    arrays: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Shelf:
+    workspace: Path | None = None  # with none, nothing has been learned
+    settings: Settings = field(default_factory=Settings)
+
+    def path(self, name: str) -> Path:
+        assert self.workspace is not None
+        return self.workspace / self.settings.learned_folder / name
+
+    def has(self, name: str) -> bool:
+        return self.workspace is not None and self.path(name).is_file()
+
+    def stamps(self) -> dict[str, tuple[int, int]]:
+        """Of each file, something that changes when it does."""
+        if self.workspace is None or not (folder := self.path("")).is_dir():
+            return {}
+        files = (entry for entry in os.scandir(folder) if not entry.name.startswith("."))
+        return {entry.name: (entry.inode(), entry.stat().st_mtime_ns) for entry in files}
+
+    def model(self, signal: str) -> Saved | None:
+        if not self.has(name := f"{signal}.safetensors"):
+            return None
+        try:
+            with safe_open(self.path(name), "numpy") as file:
+                manifest = json.loads((file.metadata() or {})["manifest"])
+                if manifest["format"] != FORMAT:
+                    raise ValueError("it is from a later version of Warmfeed")
+                return Saved(manifest, {key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
+        except (SafetensorError, OSError, KeyError, ValueError) as error:
+            raise self.damaged(name, error) from error
+
+    def damaged(self, name: str, cause: object) -> ModelError:
+        return ModelError(f"{self.path(name)} cannot be used: {cause}. Run `warmfeed learn` again, or delete it.")
+
+    def keep(self, signal: str, saved: Saved) -> None:
+        manifest = saved.manifest | {"format": FORMAT, "id": uuid.uuid4().hex}
+        with self.writing(f"{signal}.safetensors") as path:
+            save_file(_contiguous(saved.arrays), path, {"manifest": json.dumps(manifest)})
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        partial = self.path(f".{uuid.uuid4().hex}.{name}")
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            put_in_place(partial, self.path(name))
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _contiguous(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}

@@ -1,0 +1,42 @@
+"""Reports on a workspace as it runs."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from warmfeed.data.errors import InputError, NotFoundError
+from warmfeed.workspace import importing
+
+if TYPE_CHECKING:
+    from warmfeed.workspace.verbs import Workspace
+
+
+def status(workspace: Workspace) -> dict[str, Any]:
+    store, snapshots = workspace.store, workspace.snapshots
+    summary, marks, number = store.summary(), store.marks(), snapshots.current()
+    meanings = {name: importing.meaning(name, workspace.settings.events) for name in summary.events_by_name}
+    unknown = [name for name, meaning in meanings.items() if meaning == importing.UNKNOWN]
+    found = {"workspace": str(workspace.path), **asdict(summary), "unknown_event_names": unknown, "snapshot": number}
+    if number is not None:
+        manifest = snapshots.manifest(number)
+        found |= {"pinned": snapshots.pinned() is not None, "snapshots": snapshots.numbers()}
+        found |= {"events_since_build": marks.events - manifest["marks"]["events"], "build": manifest["report"]}
+    return found | ({"last_rebuild": rebuild} if (rebuild := snapshots.last_rebuild()) else {})
+
+
+def experiment(workspace: Workspace, name: str | None) -> pl.DataFrame:
+    from warmfeed.evaluation.experiments import experiment_report
+
+    settings = workspace.settings
+    if name is None and settings.experiment is None:
+        raise InputError("warmfeed.toml has no [experiment]. Name an earlier one, or add one.")
+    name = name or (settings.experiment.name if settings.experiment else "")
+    pages, events = workspace.store.served.outcomes(name)
+    if pages.is_empty():
+        raise NotFoundError(f"No feed has been served in an experiment named {name!r:.200}.")
+    durations = workspace.store.items_by_id(events["item_id"].drop_nulls().unique().to_list())["item_id", "duration"]
+    duration = events.join(durations, on="item_id", how="left", maintain_order="left")["duration"]
+    return experiment_report(pages, events, duration.to_numpy(), settings.events)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 import pytest
 
+from tests.signals.taught import dump
 from tests.tagging.tagged import tagged, unseen
 from tests.worlds import AFTER, built, did, ids, new_workspace, planted_copy, videos
 from warmfeed.cli import main
@@ -203,3 +204,19 @@ def test_an_audience_is_listed_and_vectors_need_their_model(run, site, tmp_path)
     assert (row["user_id"], row["rank"]) == ("007", 1)
     assert "standard build" in run("export", "--user-vectors", "users.parquet", "-w", site).exit
     assert not (tmp_path / "users.parquet").exists()
+
+
+def test_what_is_learned_shows_in_analyze_and_in_the_stored_signals(run, tmp_path):
+    new_workspace(tmp_path / "warmfeed-data")
+    videos(6).select(Headline="title", Category="category").write_csv("labels.csv", separator=";")
+    assert run("learn", "categories", "labels.csv", "--column", "Headline=title").rows[0]["labels"] == 36
+    assert run("learn", "dictionary", dump(tmp_path / "dump.json"), "--language", "hi").rows[0]["entities"] == 6
+    (tmp_path / "items.csv").write_text("item_id,title\n1,Tamvo Relik takes a wicket with the umpire watching\n")
+    (row,) = run("analyze", "--items", "items.csv").rows
+    assert (row["language"], row["category"], row["entities"][0]["id"]) == ("en", "outdoors/cricket", "Q101")
+    assert run("analyze", "--title", "Rain", "--conllu").out.splitlines()[2].startswith("1\tRain\t")
+    assert not run("build", "--items", "items.csv", "--only", "signals").exit
+    for name in ("signals.csv", "signals.xlsx", "signals.jsonl"):
+        assert not run("export", "--signals", name).exit
+    assert pl.read_ndjson("signals.jsonl")["entities"].to_list() == [row["entities"]]
+    assert "Q101" in pl.read_csv("signals.csv")["entities"][0]

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.server.serving import bearer, configured, eventually, ids, in_process
+from tests.signals.taught import dump
 from tests.tagging.tagged import quick_folder, unseen
 
 
@@ -55,3 +56,13 @@ def test_a_decision_leaves_the_queue_and_reaches_lists_and_profiles(tagging):
 
 def test_a_server_with_no_build_tags_untrained(api_of):
     assert api_of().post("tag", [{"title": "a day in #Lisbon"}])["items"][0]["tags"][0]["tag"] == "Lisbon"
+
+
+def test_posted_items_are_analysed_as_in_python_by_what_was_learned_while_serving(api_of, tmp_path):
+    api, title = api_of(), "Tamvo Relik takes a wicket"
+    assert api.post("analyze", [{"title": title}])["items"][0]["entities"][0]["id"] is None
+    with configured(api.folder) as workspace:
+        workspace.learn("dictionary", dump(tmp_path / "dump.json"))
+        (row,) = api.call("POST", "/v1/analyze", [{"title": title}], conllu=True)["items"]
+        assert [row] == workspace.analyze(title=title, conllu=True).to_dicts()
+    assert row["entities"][0]["id"] == "Q101"

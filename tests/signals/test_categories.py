@@ -1,0 +1,150 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.worlds import TOPICS, WORDS, did, new_workspace, tiny_model, topic, videos
+from warmfeed import InputError, ModelError
+from warmfeed.build import signals as building
+from warmfeed.signals.categories.alignment import turns
+from warmfeed.signals.categories.tree import Tree
+
+LABELLED = videos(12)["title", "category"]
+PATH = {category.partition("/")[2]: category for category in LABELLED["category"]}
+UNSEEN = videos(20).tail(48)["item_id", "title"]
+GREEK = str.maketrans("abcdefghijklmnopqrstuvwxyz", "αβψδεφγηιξκλμνοπϙρστθωςχυζ")
+
+
+@pytest.fixture
+def workspace(tmp_path, tmp_path_factory):
+    with new_workspace(tmp_path / "site", text_model=tiny_model(tmp_path_factory)) as workspace:
+        yield workspace
+
+
+def accuracy(workspace, items=UNSEEN, **options):
+    found = workspace.analyze(items, **options)
+    return np.mean([category == PATH[topic(id_)] for id_, category in found["item_id", "category"].rows()])
+
+
+def greek(rows):
+    return rows.with_columns(
+        pl.col("title").map_elements(lambda t: t.translate(GREEK), pl.String), language=pl.lit("el")
+    )
+
+
+@given(
+    st.lists(st.lists(st.sampled_from("abC"), min_size=1, max_size=3).map("/".join), min_size=1, max_size=8),
+    st.floats(0.01, 1),
+    st.integers(0, 99),
+)
+def test_what_is_told_is_a_start_of_the_likeliest_path_and_shorter_the_surer_it_must_be(labels, least, seed):
+    tree = Tree.of(labels)
+    chances = np.random.default_rng(seed).dirichlet(np.ones(len(tree.leaves)), 1)
+    (whole,), _ = tree.surest(chances, 1e-9)
+    (part,), (sure,) = tree.surest(chances, least)
+    assert whole == tree.leaves[chances.argmax()]
+    assert part is None or (f"{whole}/".startswith(f"{part}/") and sure >= least)
+
+
+def test_spellings_of_one_path_are_one_category():
+    assert Tree.of(["Sport/Cricket", "sport / cricket", "Sport/Cricket", "News|Sport/Cricket"], ["Sport"]).leaves == [
+        "News",
+        "Sport/Cricket",
+    ]
+
+
+def test_labels_teach_the_classifier_and_its_student(workspace):
+    assert accuracy(workspace) == 0
+    report = workspace.learn("categories", LABELLED)
+    assert (report["categories"], report["stages"]) == (6, ["names", "labels"])
+    assert min(report["holdout_accuracy"], accuracy(workspace), accuracy(workspace, quick=True)) > 0.95
+    assert workspace.analyze(title="wicket bowler", categories=["indoors"])["category"][0].startswith("indoors/")
+    own = workspace.analyze([{"item_id": 1, "title": "wicket", "category": "mine"}, {"item_id": 2}])
+    assert own["category", "category_confidence"].rows() == [("mine", 1), (None, None)]
+
+
+def test_seed_words_alone_teach_it_and_unlabelled_texts_spread_them(workspace):
+    seeds = [{"category": PATH[name], "words": ", ".join(WORDS[name].split()[:2])} for name in TOPICS]
+    workspace.learn("categories", seeds)
+    alone = accuracy(workspace)
+    assert "self-training" in workspace.learn("categories", videos(60).tail(240).select("title"))["stages"]
+    assert 0.6 < alone < accuracy(workspace) > 0.95
+
+
+def test_a_bound_authors_items_fall_in_the_category_and_teach_the_rest(workspace):
+    workspace.import_(videos(12).select("item_id", "title", author=pl.col("tags").list.first()))
+    report = workspace.learn("categories", [{"category": f"c{at}", "author": name} for at, name in enumerate(TOPICS)])
+    assert "bindings" in report["stages"]
+    rows = [{"item_id": 1, "title": "hello", "author": "music"}, {"item_id": 2, "title": "fossil enzyme orbit"}]
+    assert workspace.analyze(rows)["category"].to_list() == ["c3", "c4"]
+
+
+def test_translations_carry_labels_to_a_language_that_has_none(workspace):
+    workspace.learn("categories", LABELLED.with_columns(language=pl.lit("en")))
+    before, pairs = accuracy(workspace, greek(UNSEEN)), videos(30).select("title", "language", parallel_id="item_id")
+    assert "alignment" in workspace.learn("categories", pl.concat([pairs, greek(pairs)]))["stages"]
+    assert before < 0.4 < 0.85 < accuracy(workspace, greek(UNSEEN))
+
+
+def test_a_language_is_not_turned_by_pairs_that_only_add_noise():
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(40, 64))
+    both = np.vstack([vectors, vectors + 0.5 * rng.normal(size=vectors.shape)])
+    assert turns(both, np.repeat(["en", "hi"], 40), np.tile(np.arange(40), 2), "en") == {}
+
+
+def test_texts_are_labelled_through_their_translations(tmp_path, tmp_path_factory, monkeypatch):
+    back = {ord(chr(letter)): chr(own) for own, letter in GREEK.items()}
+    monkeypatch.setattr(building, "Translator", lambda *_: lambda texts, *_: [text.translate(back) for text in texts])
+    workspace = new_workspace(tmp_path, '[signals]\ntranslation_model = "any/name"', tiny_model(tmp_path_factory))
+    unlabelled = greek(videos(10).select("title"))
+    report = workspace.learn("categories", LABELLED.with_columns(language=pl.lit("en")), unlabelled)
+    assert "translation" in report["stages"]
+    assert accuracy(workspace, greek(UNSEEN)) > 0.9
+
+
+def test_a_build_fills_in_categories_for_filters_and_leaves_the_store_alone(workspace):
+    bare = pl.concat([UNSEEN, pl.DataFrame({"item_id": "vague-0", "title": "qqq"})])
+    items = pl.concat([videos(12)["item_id", "title", "category"], bare], how="diagonal")
+    assert workspace.build(items, did("ann", "music-0"), effort="quick")["categories"]["labels"] == 72
+    workspace.import_([{"item_id": "music-live", "title": "guitar chorus melody"}])
+    listed = workspace.trending(category="indoors/music", n=100)["item_id"]
+    assert set(listed) == {*(f"music-{n}" for n in range(20)), "music-live"}
+    assert workspace.export("signals").filter(item_id="vague-0")["category"][0] in (None, "indoors")
+    assert workspace.export("items")["category"].count() == 72
+
+
+def test_a_build_trains_again_only_when_the_items_have_changed_or_the_model_is_damaged(workspace):
+    def rebuilt(items=None):
+        workspace.build(items, effort="quick", only="signals")
+        return file.read_bytes()
+
+    file = workspace.path / "learned" / "categories.safetensors"
+    assert rebuilt(videos(12)) == rebuilt(videos(13)) != rebuilt(videos(16))
+    file.write_bytes(b"spoilt")
+    with pytest.raises(ModelError, match=r"categories\.safetensors cannot be used"):
+        workspace.analyze(title="guitar")
+    rebuilt()
+    assert accuracy(workspace) > 0.95
+
+
+def test_building_only_signals_keeps_the_feed_and_applies_what_was_learned(workspace):
+    workspace.build(UNSEEN, did("ann", "music-12", "music-13") + did("bob", "music-12"), effort="quick")
+    workspace.learn("categories", LABELLED)
+    assert workspace.build(only="signals")["events"] == 3
+    assert workspace.export("signals")["category"].null_count() == 0
+    assert workspace.recommend("bob", n=1, plain=True)["item_id"].to_list() == ["music-13"]
+
+
+def test_it_learns_with_no_encoder(tmp_path):
+    workspace = new_workspace(tmp_path)
+    workspace.learn("categories", LABELLED)
+    assert accuracy(workspace) > 0.95
+
+
+@pytest.mark.parametrize("rows", [[{"title": "a", "category": "one"}], [{"title": "a"}], LABELLED.clear()])
+def test_under_two_categories_are_refused_and_nothing_is_kept(workspace, rows):
+    with pytest.raises(InputError, match=r"two categories|no rows"):
+        workspace.learn("categories", rows)
+    assert not list(workspace.path.glob("learned/*"))

@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from itertools import product
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -48,7 +48,6 @@ def dump(path, entities=KNOWN):
     return path
 
 
-NAMES = ["".join(parts).title() for parts in product(("ka", "mi", "zo", "ru", "te"), ("vel", "dor", "nix", "bam"))]
 FRAMES = (
     "coach {PER} flew to {LOC} today",
     "rain falls on {LOC} says doctor {PER}",
@@ -65,7 +64,8 @@ def sentences(count, seed=0):
         tokens, labels = [], []
         for word in FRAMES[at % len(FRAMES)].split():
             kind = word.strip("{}") if "{" in word else None
-            name = rng.choice(NAMES, 2 if kind == "PER" else 1).tolist() if kind else [word]
+            letters = rng.choice([*ascii_lowercase], (2 if kind == "PER" else 1, rng.integers(4, 8)))
+            name = ["".join(some).title() for some in letters] if kind else [word]
             tokens += name
             labels += [f"B-{kind}", f"I-{kind}"][: len(name)] if kind else ["O"]
         rows.append({"tokens": tokens, "labels": labels})

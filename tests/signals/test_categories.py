@@ -57,7 +57,7 @@ def test_spellings_of_one_path_are_one_category():
 def test_labels_teach_the_classifier_and_its_student(workspace):
     assert accuracy(workspace) == 0
     report = workspace.learn("categories", LABELLED)
-    assert (report["categories"], report["stages"]) == (6, ["names", "labels"])
+    assert (report["categories"], report["labels"], report["stages"][-1]) == (6, 72, "labels")
     assert min(report["holdout_accuracy"], accuracy(workspace), accuracy(workspace, quick=True)) > 0.95
     assert workspace.analyze(title="wicket bowler", categories=["indoors"])["category"][0].startswith("indoors/")
     own = workspace.analyze([{"item_id": 1, "title": "wicket", "category": "mine"}, {"item_id": 2}])

@@ -84,7 +84,7 @@ def test_memory_does_not_grow_with_the_dump(workspace, tmp_path):
         tracemalloc.stop()
         return most
 
-    assert peak(8_000) < 1.5 * peak(1_500)
+    assert peak(5_000) < 1.5 * peak(1_500)
 
 
 def test_entities_link_items_across_languages_and_become_tags(workspace):

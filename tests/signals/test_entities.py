@@ -10,6 +10,7 @@ from tests.worlds import new_workspace, tiny_model
 from warmfeed import InputError, Tagger
 from warmfeed.data.sentences import read_sentences
 from warmfeed.encoders.text import TextEncoder
+from warmfeed.signals.entities import training
 from warmfeed.signals.entities.inputs import FEATURES, WIDTH
 from warmfeed.signals.entities.labeller import _decoded
 from warmfeed.signals.entities.network import Network
@@ -22,10 +23,13 @@ from warmfeed.signals.understand import Signals
 def taught(tmp_path_factory):
     folder = tmp_path_factory.mktemp("entities")
     with new_workspace(folder / "site", text_model=tiny_model(tmp_path_factory)) as workspace:
-        titles = [" ".join(row["tokens"]) for row in sentences(40, seed=1)] + ["Kavel", "Zonix Midor Rubam on to"]
+        titles = [" ".join(row["tokens"]) for row in sentences(40, seed=1)] + ["Kavel", "Zonix Midor Rubam on to", "to doctor Teni is", "on coach Ab Cd Ef shut Gh"]
         workspace.import_([{"item_id": at, "title": title} for at, title in enumerate(titles)])
         workspace.learn("dictionary", dump(folder / "dump.json"))
-        yield workspace, workspace.learn("entities", sentences(120))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(training, "LEAST_STEPS", 100)
+            report = workspace.learn("entities", sentences(120))
+        yield workspace, report
 
 
 def found(tagger, title, **options):

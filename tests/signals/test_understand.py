@@ -52,5 +52,5 @@ def test_an_item_without_text_gets_zeros_beside_the_others(encoder):
 @pytest.mark.parametrize("count", [0, 3])
 def test_items_without_text_never_touch_the_model(tmp_path, count):
     result = understand(items(*[{"tags": ["a"]}] * count), TextEncoder(str(tmp_path / "missing"), tmp_path))
-    assert result.schema == {**SCHEMA, "words": pl.List(pl.String)}
+    assert result.schema == {**SCHEMA, "language_confidence": pl.Float32, "words": pl.List(pl.String)}
     assert result.select("language", "words").rows() == [("und", [])] * count

@@ -3,7 +3,8 @@ import pytest
 
 from tests.tagging.tagged import tags_of, with_encoder
 from tests.worlds import new_workspace
-from warmfeed import InputError, Tagger, WorkspaceError
+from warmfeed import InputError, Tagger, Workspace, WorkspaceError
+from warmfeed.data.settings import Settings
 
 GAME = "今天在上海看王者荣耀比赛"
 
@@ -126,7 +127,7 @@ def test_a_missing_vocabulary_file_is_named(tmp_path):
 
 
 @pytest.mark.real_encoder
-def test_abstract_tags_need_no_samples_in_any_language():
+def test_abstract_tags_need_no_samples_in_any_language(tmp_path):
     titles = {
         "food": "红烧肉的家常做法",
         "sports": "भारत ने क्रिकेट मैच जीता",
@@ -136,7 +137,8 @@ def test_abstract_tags_need_no_samples_in_any_language():
     items = [{"item_id": tag, "title": title} for tag, title in titles.items()]
     best = Tagger().tag(items).filter(source="abstract").unique("item_id", keep="first")
     assert dict(best.select("item_id", "tag").rows()) == {tag: tag for tag in titles}
-    assert Tagger().tag(title="హైదరాబాద్ లో భారీ వర్షం", n=20).filter(source="abstract").is_empty()
+    alone = Tagger(Workspace(tmp_path, settings=Settings(second_text_model="")))
+    assert alone.tag(title="హైదరాబాద్ లో భారీ వర్షం", n=20).filter(source="abstract").is_empty()
     own = Tagger(abstract=["astronomy", "desserts"]).tag(title="Chocolate cake with cream").filter(source="abstract")
     assert tags_of(own) == ["desserts"]
 

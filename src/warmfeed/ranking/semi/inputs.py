@@ -31,6 +31,9 @@ class Side(NamedTuple):
         entries = self.things.entries(users)
         return Side(self.things.take(users), self.facts[entries], self.blocks[entries])
 
+    def where(self, keep: Array) -> Side:
+        return Side(self.things.where(keep), self.facts[keep], self.blocks[keep])
+
 
 class Pasts(NamedTuple):
     sides: tuple[Side, ...]

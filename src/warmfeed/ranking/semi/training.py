@@ -19,6 +19,7 @@ from warmfeed.recall.channel import Learned
 AT_ONCE = 3_000  # targets and steps in a batch
 EPOCHS, LEAST_STEPS, MOST_STEPS = 2, 150, 2_500
 RATE = 1e-3
+KEPT, HOW_OFTEN = (1, 0.5, 0), (0.6, 0.3, 0.1)  # shares of a side's steps that a lesson shows
 
 
 def trained(
@@ -40,9 +41,13 @@ def trained(
             )
         with torch.no_grad():
             network.plainly.bias.fill_(torch.tensor((cases.targets.values > 0).mean()).logit(1e-4))
-        batches = _batches(cases, np.random.default_rng(seed))
+        batches = _batches(cases, rng := np.random.default_rng(seed))
         batches = batches[: round(share * len(batches))]
-        fit(network, Plan("SEMI ranker", batches, lambda some: _inputs(reader, cases.take(some)), RATE, halved=False))
+
+        def inputs(some: Array) -> dict[str, Array]:
+            return _inputs(reader, _thinned(cases.take(some), rng))
+
+        fit(network, Plan("SEMI ranker", batches, inputs, RATE, halved=False))
         return _learned(reader, network, cases.take(np.zeros(2, np.int64))), report
 
 
@@ -55,6 +60,15 @@ def _batches(cases: Cases, rng: np.random.Generator) -> list[Array]:
         groups, epochs = cases.groups(AT_ONCE, order), epochs + 1
         batches += [groups[at] for at in rng.permutation(len(groups))]
     return batches[:MOST_STEPS]
+
+
+def _thinned(cases: Cases, rng: np.random.Generator) -> Cases:
+    """Of those who have both sides. Where all do, SEMI would lean on one, and fail whoever comes without it."""
+    both, sides = np.all([side.things.sizes for side in cases.pasts.sides], axis=0), []
+    for side in cases.pasts.sides:
+        shares = np.where(both, rng.choice(KEPT, len(both), p=HOW_OFTEN), 1)
+        sides.append(side.where(rng.random(len(side.facts)) < shares[side.things.owners]))
+    return cases._replace(pasts=cases.pasts._replace(sides=tuple(sides)))
 
 
 def _inputs(reader: Reader, cases: Cases) -> dict[str, Array]:

@@ -86,13 +86,14 @@ class Dictionary:
         return related
 
     def peers(self, id_: int, language: str, most: int) -> list[str]:
-        """The names of others of its type that share one of its relations, such as a class or an occupation."""
+        """The names of others of its type that share a relation, such as an occupation, or failing that a class."""
         query = """SELECT DISTINCT name FROM relations AS own
             JOIN relations AS other USING (property, target) JOIN entities AS peer ON peer.id = other.id
             JOIN names ON names.id = peer.id AND is_label AND language = ?
-            WHERE own.id = ? AND peer.id != own.id
+            WHERE own.id = ? AND peer.id != own.id AND (own.property = ?) = ?
             AND peer.type = (SELECT type FROM entities WHERE id = own.id) LIMIT ?"""
-        return [name for (name,) in self._rows(query, language, id_, most)]
+        found = (self._rows(query, language, id_, INSTANCE, by_class, most) for by_class in (False, True))
+        return [name for (name,) in next(filter(None, found), [])]
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
         try:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.worlds import TOPICS, WORDS, did, new_workspace, tiny_model, topic, videos
 from warmfeed import InputError, ModelError
 from warmfeed.build import signals as building
+from warmfeed.signals import understand
 from warmfeed.signals.categories.alignment import turns
 from warmfeed.signals.categories.tree import Tree
 
@@ -62,6 +63,25 @@ def test_labels_teach_the_classifier_and_its_student(workspace):
     assert workspace.analyze(title="wicket bowler", categories=["indoors"])["category"][0].startswith("indoors/")
     own = workspace.analyze([{"item_id": 1, "title": "wicket", "category": "mine"}, {"item_id": 2}])
     assert own["category", "category_confidence"].rows() == [("mine", 1), (None, None)]
+
+
+def test_a_new_authors_clear_titles_settle_their_vague_one_and_repeats_add_nothing(workspace, monkeypatch):
+    def told(*titles, author="new"):
+        rows = [{"item_id": at, "title": title, "author": author} for at, title in enumerate(titles)]
+        return workspace.analyze(rows)["category", "category_confidence"].row(0)
+
+    workspace.learn("categories", LABELLED)
+    for name in ("music", "science"):
+        assert told("hello", *WORDS[name].split())[0] == PATH[name]
+    assert told("hello", *WORDS["music"].split(), author=None) == told("hello") == told(*["hello"] * 30)
+
+    monkeypatch.setattr(understand, "BLOCK", 6)
+    titles = {name: ["hello", *WORDS[name].split()[:5]] for name in TOPICS}
+    rows = [{"item_id": f"{n}-{at}", "title": titles[n][at], "author": n} for at in range(6) for n in TOPICS]
+    workspace = new_workspace(workspace.path, "[signals]\ncategory_confidence = 0.01", workspace.settings.text_model)
+    workspace.build(rows, effort="quick", only="signals")
+    stored = workspace.export("signals")
+    assert [(id_, PATH[topic(id_)]) for id_ in stored["item_id"]] == stored["item_id", "category"].rows()
 
 
 def test_seed_words_alone_teach_it_and_unlabelled_texts_spread_them(workspace):

@@ -23,7 +23,12 @@ from warmfeed.signals.understand import Signals
 def taught(tmp_path_factory):
     folder = tmp_path_factory.mktemp("entities")
     with new_workspace(folder / "site", text_model=tiny_model(tmp_path_factory)) as workspace:
-        titles = [" ".join(row["tokens"]) for row in sentences(40, seed=1)] + ["Kavel", "Zonix Midor Rubam on to", "to doctor Teni is", "on coach Ab Cd Ef shut Gh"]
+        titles = [" ".join(row["tokens"]) for row in sentences(40, seed=1)] + [
+            "Kavel",
+            "Zonix Midor Rubam on to",
+            "to doctor Teni is",
+            "on coach Ab Cd Ef shut Gh",
+        ]
         workspace.import_([{"item_id": at, "title": title} for at, title in enumerate(titles)])
         workspace.learn("dictionary", dump(folder / "dump.json"))
         with pytest.MonkeyPatch.context() as patch:

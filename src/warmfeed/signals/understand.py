@@ -80,10 +80,14 @@ def understand(
             progress(first + done, items.height)
 
     blocks, signals = [], signals or Signals()
+    # An author's items tell each other's categories, so they go in one block.
+    order = items["author"].arg_sort() if items.height > BLOCK else None
+    items = items if order is None else items[order]
     for first in range(0, max(items.height, 1), BLOCK):
         passages = Passages(items.slice(first, BLOCK), encoder, partial(told, first))
         blocks.append(with_vectors(signals.read(passages), passages))
     rows = pl.concat(blocks, how="diagonal")
+    rows = rows if order is None else rows[order.arg_sort()]
     if "embedding" in rows.columns and (vectors := rows["embedding"]).has_nulls():
         return rows.with_columns(vectors.fill_null(pl.lit([0.0] * vectors.dtype.size, vectors.dtype)))  # type: ignore[attr-defined]
     return rows

@@ -15,6 +15,7 @@ from warmfeed.numerics.packing import group_of
 from warmfeed.numerics.rows import Array, Rows, positions
 from warmfeed.numerics.spaces import unit
 from warmfeed.signals import grams
+from warmfeed.signals.categories import landmarks
 from warmfeed.signals.categories.tree import Tree
 from warmfeed.signals.keys import codes
 from warmfeed.signals.shelf import Saved
@@ -22,6 +23,7 @@ from warmfeed.signals.shelf import Saved
 MAKERS = ("author", "source")
 MAKER_PRIOR, MAKER_SAY = 2.0, 0.7  # items that stand for the usual shares
 SHARPNESS = 20.0  # turns cosines with a name into log odds
+ROUNDS, _AT_ONCE = 2, 2_048  # in which an author's texts inform each other; texts
 
 
 class Texts(NamedTuple):
@@ -64,7 +66,7 @@ def prototypes(tree: Tree, seeds: Mapping[str, Sequence[str]], encoder: TextEnco
 
 
 class Classifier:
-    """The teacher reads `meaning` and `words`; the student reads grams alone. Both know the `makers`."""
+    """The teacher reads `meaning`, `landmarks` and `words`; the student reads grams alone. Both know the `makers`."""
 
     def __init__(self, saved: Saved) -> None:
         self.manifest, self._arrays, self.tree = saved.manifest, saved.arrays, Tree(saved.manifest["leaves"])
@@ -79,20 +81,38 @@ class Classifier:
         return encoder is not None and self.manifest.get("space") == encoder.space
 
     def chances(self, texts: Texts, among: Array | None = None) -> Array:
-        """[texts, leaves], by the student where there are no vectors. A row is zero if there is nothing to go on."""
-        arrays, known = self._arrays, self._makers(texts.makers)
+        """[texts, leaves], by the student where there are no vectors. A row is zero if there is nothing to go on.
+
+        An author keeps to a few categories, so their labelled items count, and so do their others among `texts`.
+        """
+        parts = np.array_split(np.arange(len(texts.texts)), len(texts.texts) // _AT_ONCE + 1)
+        scores, evident = map(np.concatenate, zip(*(self._read(texts.take(some)) for some in parts), strict=True))
+        scores = scores if among is None else np.where(among, scores, -np.inf)
+        known, authors = self._makers(texts.makers), texts.makers[:, 0] * evident
+
+        def given(counts: Array) -> Array:
+            usual = self._arrays.get("shares", 1 / len(self.tree.leaves))
+            return softmax(scores + MAKER_SAY * np.log1p(counts / (MAKER_PRIOR * usual)) if counts.any() else scores)
+
+        chances = given(known)
+        for _ in range(ROUNDS if authors.any() else 0):
+            chances = given(known + _of_the_others(chances, authors, texts.texts))
+        return chances * (evident | known.any(axis=1))[:, None]
+
+    def _read(self, texts: Texts) -> tuple[Array, Array]:
+        """Log odds, and whether the text gave any cause for them."""
+        arrays, evident = self._arrays, np.zeros(len(texts.texts), bool)
         words = self._words if texts.vectors is not None or not self._student else self._student
         scores = np.tile(words.get("bias", arrays["bias"]), (len(texts.texts), 1)).astype(np.float32)
-        evident = np.asarray(known.any(axis=1))
         if words:
             rows = grams.weighed(grams.grams_of(texts.texts), words)
-            scores, evident = scores + grams.scores(rows, words["weights"]), evident | (rows.sizes > 0)
+            scores, evident = scores + grams.scores(rows, words["weights"]), rows.sizes > 0
         if texts.vectors is not None:
-            scores += aligned(texts.vectors, texts.languages, arrays) @ arrays["meaning"]
+            scores += (vectors := aligned(texts.vectors, texts.languages, arrays)) @ arrays["meaning"]
+            if near := group_of(arrays, "landmarks"):
+                scores += landmarks.scores(vectors, near)
             evident |= texts.vectors.any(axis=1)
-        if known.any():
-            scores += MAKER_SAY * np.log1p(known / (MAKER_PRIOR * arrays["shares"]))
-        return softmax(scores if among is None else np.where(among, scores, -np.inf)) * evident[:, None]
+        return scores, evident
 
     @cached_property
     def _words(self) -> dict[str, Array]:
@@ -110,6 +130,16 @@ class Classifier:
                 rows = Rows(*(self._arrays[f"makers/{part}"] for part in Rows._fields)).take(at[at >= 0])
                 counts[np.flatnonzero(at >= 0)[rows.owners], rows.columns] += rows.values
         return counts
+
+
+def _of_the_others(chances: Array, authors: Array, texts: Sequence[str]) -> Array:
+    """The sum over each author's other texts. One that they repeat counts once."""
+    _, owners = np.unique(authors, return_inverse=True)
+    repeats = pl.DataFrame({"owner": owners, "text": texts}).select(pl.len().over("owner", "text")).to_numpy()
+    own = chances * (authors > 0)[:, None]
+    sums = np.zeros((owners.max() + 1, chances.shape[1]), np.float32)
+    np.add.at(sums, owners, own / repeats.astype(np.float32))
+    return (sums[owners] - own).clip(0)
 
 
 def _widened(group: dict[str, Array]) -> dict[str, Array]:

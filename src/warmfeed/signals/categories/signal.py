@@ -15,8 +15,6 @@ from warmfeed.signals.categories.classifier import Classifier, Texts, makers_of
 from warmfeed.signals.passages import Passages
 from warmfeed.signals.shelf import Shelf
 
-_AT_ONCE = 2_048
-
 
 class Categories:
     """Gives `category` and `category_confidence`. What is stored goes only as deep as the classifier is sure."""
@@ -47,12 +45,9 @@ class Categories:
         if classifier and len(rows := np.flatnonzero(np.isnan(sure))):
             vectors = passages.vectors if classifier.can_read(passages.encoder) else None
             texts = Texts(passages.texts, items["language"].to_numpy(), vectors, makers_of(items))
-            for some in np.array_split(rows, len(rows) // _AT_ONCE + 1):
-                found, sure[some] = classifier.tree.surest(
-                    classifier.chances(texts.take(some), among), max(least, 1e-9)
-                )
-                for row, name in zip(some.tolist(), found, strict=True):
-                    names[row] = name
+            found, sure[rows] = classifier.tree.surest(classifier.chances(texts.take(rows), among), max(least, 1e-9))
+            for row, name in zip(rows.tolist(), found, strict=True):
+                names[row] = name
         return [pl.Series("category", names, pl.String), pl.Series("category_confidence", sure, nan_to_null=True)]
 
     def _by_names(self, seeds: Mapping[str, Sequence[str]], encoder: TextEncoder) -> Classifier:

@@ -18,6 +18,7 @@ from warmfeed.metrics.calibration import softmax, stacked
 from warmfeed.numerics.packing import flattened
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.signals import grams
+from warmfeed.signals.categories import landmarks
 from warmfeed.signals.categories.alignment import turns
 from warmfeed.signals.categories.classifier import Classifier, Texts, aligned, makers_of, prototypes
 from warmfeed.signals.categories.material import Material
@@ -59,9 +60,9 @@ class Views(NamedTuple):
 
     prior: Array  # [leaves]
     words: dict[str, Array]  # a vocabulary, with `weights` for the leaves and for their `tops`
-    means: Array  # [leaves, dimensions]
     meaning: Array  # [dimensions + 1, leaves]
     names: Array  # [dimensions, leaves]
+    landmarks: dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -214,8 +215,8 @@ class Teacher:
             if name == "weights" or 1 < merging.shape[1] < len(counts):
                 offsets = np.tile(np.log(counts @ merging), (len(trust), 1))
                 words[name] = grams.fit(rows, len(words["grams"]), targets @ merging, trust, offsets) @ merging.T
-        meaning = _discriminant(self._aligned(samples.texts), samples.targets, samples.trust)
-        return Views(np.log(counts / counts.sum()), words, *meaning, self._names * ("names" in self.stages))
+        taught, names = (self._aligned(samples.texts), *samples[1:]), self._names * ("names" in self.stages)
+        return Views(np.log(counts / counts.sum()), words, _discriminant(*taught)[1], names, landmarks.fit(*taught))
 
     def _scores(self, views: Views, texts: Texts) -> Array:
         """[views, texts, leaves]"""
@@ -224,13 +225,13 @@ class Teacher:
         words = (
             grams.scores(rows, views.words[name]) if name in views.words else 0 * prior for name in ("weights", "tops")
         )
-        return np.array(
-            [prior, *words, vectors @ views.meaning[:-1] + views.meaning[-1], vectors @ views.names], np.float32
-        )
+        meaning = vectors @ views.meaning[:-1] + views.meaning[-1]
+        near = landmarks.scores(vectors, views.landmarks) if views.landmarks else 0 * prior
+        return np.array([prior, *words, meaning, vectors @ views.names, near], np.float32)
 
     def _usual(self, samples: Samples) -> Array:
         few = 1 / (1 + samples.trust.sum() / (5 * samples.targets.shape[1]))
-        return np.array([0.8, 0.8, 0.4, 0.4, 0.15 + 0.85 * few])
+        return np.array([0.8, 0.8, 0.4, 0.3, 0.15 + 0.85 * few, 0.2])
 
     def _says(self, samples: Samples, labelled: int) -> tuple[Array, float | None]:
         """From folds of authors, and the accuracy on those. The first so many `samples` are labelled."""
@@ -254,12 +255,11 @@ class Teacher:
         vectors = np.vstack([self._aligned(samples.texts), pool := self._aligned(self._pool)])
         trust, scores = np.append(samples.trust, np.full(len(pool), room / len(pool))), self._scores(views, self._pool)
         for round_ in range(ROUNDS):
-            means, meaning = _discriminant(
-                vectors, np.vstack([samples.targets, softmax(np.tensordot(says, scores, 1))]), trust
-            )
-            says = says if round_ else np.array([*says[:3], max(says[3], 0.5), says[4] / 2])
+            targets = np.vstack([samples.targets, softmax(np.tensordot(says, scores, 1))])
+            meaning = _discriminant(vectors, targets, trust)[1]
+            says = says if round_ else np.array([*says[:3], max(says[3], 0.5), says[4] / 2, says[5]])
             scores[3] = pool @ meaning[:-1] + meaning[-1]
-        return views._replace(means=means, meaning=meaning), says
+        return views._replace(meaning=meaning), says
 
     def _arrays(self, views: Views, says: Array) -> dict[str, Array]:
         weights = says[1] * views.words["weights"] + says[2] * views.words.get("tops", 0)
@@ -270,7 +270,8 @@ class Teacher:
             "bias": says[0] * views.prior + says[3] * views.meaning[-1],
             "shares": np.exp(views.prior),
         }
-        return self._frame | terms | flattened({"words": words})
+        near = views.landmarks and views.landmarks | {"weights": np.float32(says[5]) * views.landmarks["weights"]}
+        return self._frame | terms | flattened({"words": words, "landmarks": near})
 
     def _makers(self, labels: Samples) -> dict[str, Array]:
         from scipy.sparse import csr_array

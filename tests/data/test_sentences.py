@@ -45,6 +45,7 @@ def test_names_come_back_from_columns_and_from_tables_in_any_scheme(tmp_path_fac
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\t", "  "),
         CLEAN.replace("\t", " NNP B-NP "),
+        "\n".join(line and f"{line}\tB-NP" for line in CLEAN.splitlines()),
         CLEAN.replace("\n\n", "\n\t\n\n\n"),
         CLEAN.replace("B-", "b_").replace("\tO\n", "\to\n"),
         CLEAN.replace("B-", "I-"),

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import numpy as np
+import polars as pl
 import pytest
 
 from tests.tiny_encoder import make_tiny_encoder
@@ -64,3 +65,15 @@ def test_a_snapshot_keeps_its_second_model_for_new_items(folder, second, tmp_pat
     old, new = (frame.filter(item_id=id_)["embedding"].to_numpy()[0] for id_ in ("ta2", "new"))
     np.testing.assert_allclose(old, new, atol=1e-3)
     assert old @ TextEncoder(str(folder)).encode([TAMIL[2]["title"]])[0] < 0.5
+
+
+def test_a_classifier_is_not_given_the_firsts_vectors_of_what_it_learned_from_the_second(folder, second, tmp_path):
+    setting = f"second_text_model = {json.dumps(str(second))}"
+    workspace = built(tmp_path / "site", videos(3).drop("category"), settings=setting, text_model=folder)
+    workspace.learn(
+        "categories",
+        [{"title": f"{one['title']} {n}", "category": one["item_id"]} for one in TAMIL[1:] for n in range(3)],
+    )
+    workspace.import_(TAMIL)
+    assert workspace.analyze(TAMIL[1:])["category"].to_list() == ["ta1", "ta2"]
+    assert workspace.export("signals").join(pl.DataFrame(TAMIL), on="item_id")["category"].count() == 0

@@ -60,7 +60,8 @@ def test_labels_teach_the_classifier_and_its_student(workspace):
     report = workspace.learn("categories", LABELLED)
     assert (report["categories"], report["labels"], report["stages"][-1]) == (6, 72, "labels")
     assert min(report["holdout_accuracy"], accuracy(workspace), accuracy(workspace, quick=True)) > 0.95
-    assert workspace.analyze(title="wicket bowler", categories=["indoors"])["category"][0].startswith("indoors/")
+    for names in (["Outdoors", "indoors"], ["indoors/music", "indoors/gaming"]):
+        assert workspace.analyze(title="wicket bowler guitar", categories=names)["category"][0] == names[0]
     own = workspace.analyze([{"item_id": 1, "title": "wicket", "category": "mine"}, {"item_id": 2}])
     assert own["category", "category_confidence"].rows() == [("mine", 1), (None, None)]
 
@@ -78,7 +79,7 @@ def test_a_new_authors_clear_titles_settle_their_vague_one_and_repeats_add_nothi
     monkeypatch.setattr(understand, "BLOCK", 6)
     titles = {name: ["hello", *WORDS[name].split()[:5]] for name in TOPICS}
     rows = [{"item_id": f"{n}-{at}", "title": titles[n][at], "author": n} for at in range(6) for n in TOPICS]
-    workspace = new_workspace(workspace.path, "[signals]\ncategory_confidence = 0.01", workspace.settings.text_model)
+    workspace = new_workspace(workspace.path, "[signals]\ncategory_confidence = 0.001", workspace.settings.text_model)
     workspace.build(rows, effort="quick", only="signals")
     stored = workspace.export("signals")
     assert [(id_, PATH[topic(id_)]) for id_ in stored["item_id"]] == stored["item_id", "category"].rows()
@@ -130,8 +131,10 @@ def test_a_build_fills_in_categories_for_filters_and_leaves_the_store_alone(work
     assert workspace.build(items, did("ann", "music-0"), effort="quick")["categories"]["labels"] == 72
     workspace.import_([{"item_id": "music-live", "title": "guitar chorus melody"}])
     listed = workspace.trending(category="indoors/music", n=100)["item_id"]
-    assert set(listed) == {*(f"music-{n}" for n in range(20)), "music-live"}
-    assert workspace.export("signals").filter(item_id="vague-0")["category"][0] in (None, "indoors")
+    assert {*map(topic, listed)} == {"music"}
+    assert len(listed) > 15
+    assert "music-live" in listed
+    assert workspace.export("signals").filter(item_id="vague-0")["category"][0] is None
     assert workspace.export("items")["category"].count() == 72
 
 
@@ -149,11 +152,44 @@ def test_a_build_trains_again_only_when_the_items_have_changed_or_the_model_is_d
     assert accuracy(workspace) > 0.95
 
 
+def test_items_on_topics_that_no_label_covers_get_no_category(workspace):
+    labelled, others = pl.concat([videos(40, ["music"]), videos(2, ["travel"])]), videos(20, ["science", "gaming"])
+    items = pl.concat([labelled, others.drop("category")], how="diagonal").with_columns(source=pl.lit("one"))
+    workspace.build(items, effort="quick", only="signals")
+    assert workspace.export("signals")["category"].count() == 42
+
+
+def test_a_build_follows_relabelled_cleared_and_hidden_items(workspace):
+    def stored(items):
+        workspace.build(items, effort="quick", only="signals")
+        return workspace.export("signals").filter(item_id="new")["category"][0]
+
+    items = videos(15, ["music", "travel"])["item_id", "title", "category"]
+    workspace.import_([{"item_id": "new", "title": WORDS["music"]}])
+    assert stored(items) == PATH["music"]
+    assert stored(items.with_columns(pl.col("category").reverse())) == PATH["travel"]
+    assert stored(items.with_columns(hidden=True)) is None
+    assert stored(items.with_columns(hidden=False, category=pl.lit(None, pl.String))) is None
+    assert workspace.export("signals")["category"].count() == 0
+
+
+def test_a_blank_cell_or_an_unknown_header_erases_nothing_that_was_learned(workspace):
+    workspace.learn(
+        "categories", [{"category": "cars", "words": "engine"}, {"category": "pets"}], UNSEEN.select("title")
+    )
+    with pytest.raises(InputError, match="'sentence'"):
+        workspace.learn("categories", LABELLED.rename({"title": "sentence"}))
+    for _ in range(2):
+        report = workspace.learn("categories", [*LABELLED.to_dicts(), {"category": PATH["music"]}, {"title": "x"}])
+        assert (report["categories"], report["labels"], report["unlabelled"]) == (8, 72, 49)
+    assert workspace.learn("categories", LABELLED.head(12))["labels"] == 12
+
+
 def test_building_only_signals_keeps_the_feed_and_applies_what_was_learned(workspace):
     workspace.build(UNSEEN, did("ann", "music-12", "music-13") + did("bob", "music-12"), effort="quick")
     workspace.learn("categories", LABELLED)
     assert workspace.build(only="signals")["events"] == 3
-    assert workspace.export("signals")["category"].null_count() == 0
+    assert workspace.export("signals")["category"].count() > 30
     assert workspace.recommend("bob", n=1, plain=True)["item_id"].to_list() == ["music-13"]
 
 

@@ -23,6 +23,7 @@ def linked(workspace, title):
 
 def test_one_entity_has_one_id_in_every_language_and_under_its_alias(workspace):
     titles = {"A hundred for Tamvo Relik!": "Tamvo Relik", "Why Relik left": "Relik", "tamvo relik bats": "tamvo relik"}
+    titles |= {"Relik’s day": "Relik", "WHY RELIK HAD TO GO": "RELIK"}
     for title, name in (titles | {"आज तमवो रेलिक का शतक": "तमवो रेलिक", "今天 谭沃 得分": "谭沃"}).items():
         assert linked(workspace, title) == [(name, "PER", "Q101")]
     assert linked(workspace, "Bravo Tamveau") == []  # French was not asked for
@@ -73,6 +74,11 @@ def test_a_damaged_dictionary_is_named(workspace):
     (workspace.path / "learned" / "dictionary.sqlite").write_bytes(b"x" * 5000)
     with pytest.raises(ModelError, match=r"dictionary\.sqlite cannot be used"):
         workspace.analyze(title="Floods in Velmora")
+
+
+def test_a_link_to_nothing_among_the_learned_files_is_passed_over(workspace):
+    (workspace.path / "learned" / "hi.udpipe").symlink_to("gone")
+    assert linked(workspace, "Floods in Velmora")
 
 
 def test_memory_does_not_grow_with_the_dump(workspace, tmp_path):

@@ -64,6 +64,10 @@ def test_the_type_that_was_found_chooses_among_a_names_senses(taught):
     assert found(workspace, "the road to Relik is shut") == [("Relik", "LOC", None)]
 
 
+def test_a_script_that_the_network_never_met_is_left_to_the_dictionary(taught):
+    assert found(taught[0], "今天 谭沃 得分") == [("谭沃", "PER", "Q101")]
+
+
 def test_doubtful_texts_are_written_as_learn_reads_them(taught):
     _, report = taught
     assert len(read_sentences(report["unsure_file"])) == report["unsure"] > 0

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 from warmfeed.signals.keys import codes, identifier, key
 from warmfeed.signals.keywords import hashtags, keywords
-from warmfeed.signals.language import identify
+from warmfeed.signals.language import identified
 from warmfeed.signals.units import Spans, Texts
 
 ANY_TEXT = st.text(st.one_of(st.characters(), st.sampled_from("#+-. \n《》上海ab1")), max_size=60)
 
 
 def found(find, text):
-    texts = Texts.of([text], [identify(text)])
+    texts = Texts.of([text], [identified(text)[0]])
     runs, chances = find(texts)
     return list(dict.fromkeys(np.array(texts.spell(runs), object)[np.argsort(-chances, kind="stable")]))
 

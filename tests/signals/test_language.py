@@ -4,7 +4,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from warmfeed.signals import language
-from warmfeed.signals.language import identify, language_code
+from warmfeed.signals.language import identified, language_code
 
 
 @pytest.mark.parametrize(
@@ -28,20 +28,20 @@ from warmfeed.signals.language import identify, language_code
     ],
 )
 def test_a_title_gets_its_language(text, code):
-    assert identify(text) == code
+    assert identified(text)[0] == code
 
 
 @pytest.mark.parametrize(
     "text", ["Pasta", "Salsa dance", "Lego Ferrari", "Yoga", "Die Hard", "Piano solo", "Taco night"]
 )
 def test_a_short_english_title_is_never_given_another_language(text):
-    assert identify(text) in ("en", "und")
+    assert identified(text)[0] in ("en", "und")
 
 
 def test_identification_never_downloads(monkeypatch):
     monkeypatch.setattr(infer.ModelLoader, "load_with_download", lambda *_, **__: pytest.fail("downloaded"))
     language._detector.cache_clear()
-    assert identify("What is the weather like today") == "en"
+    assert identified("What is the weather like today")[0] == "en"
 
 
 @pytest.mark.parametrize(
@@ -64,5 +64,5 @@ def test_declared_languages_are_normalised(code, spellings):
 @given(st.text(st.characters(exclude_categories=())))
 @example("\ud800")
 def test_any_text_can_be_identified_or_declared(text):
-    assert len(identify(text)) in (2, 3)
+    assert len(identified(text)[0]) in (2, 3)
     assert len(language_code(text) or "und") in (2, 3)

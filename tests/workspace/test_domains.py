@@ -7,7 +7,21 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.worlds import AFTER, SLANG, at, built, did, ids, new_workspace, planted_copy, share, shop, topic, videos
+from tests.worlds import (
+    AFTER,
+    SLANG,
+    TOPICS,
+    at,
+    built,
+    did,
+    ids,
+    new_workspace,
+    planted_copy,
+    share,
+    shop,
+    topic,
+    videos,
+)
 from warmfeed import InputError, NotFoundError, WorkspaceError
 from warmfeed.ranking import examples
 
@@ -121,6 +135,46 @@ def test_a_search_lifts_its_matches_for_a_regular_and_fades_as_they_go_on(quick)
     assert searched_share() == 0
 
 
+def test_a_query_that_is_typed_again_after_other_likes_is_a_new_search(quick):
+    likes = did("again", *(f"travel-{n}" for n in range(20)), minute=AFTER + 61)
+    quick.import_(events=searched("again", "guitar") + likes + searched("again", "guitar", AFTER + 85))
+    assert share(quick.recommend("again", channel="searches", n=5), "music") == 1
+
+
+def test_a_query_of_which_nothing_is_known_is_no_reason(standard):
+    standard.import_(events=searched("lost", "qqqq zzzz"))
+    assert not standard.recommend("lost")["reason"].str.contains("searched").any()
+
+
+def test_a_search_that_leads_to_clicks_raises_their_probability(tmp_path):
+    rng, rows = np.random.default_rng(0), []
+    for session in range(1_200):
+        user, wanted, minute = f"u{session % 300}", rng.choice(TOPICS), 20 * session
+        rows += searched(user, wanted, minute - 1)
+        for name in (wanted, wanted, *rng.choice(TOPICS, 4)):
+            event = "click" if rng.random() < (0.85 if name == wanted else 0.05) else "impression"
+            rows += did(user, f"{name}-{rng.integers(40)}", event=event, minute=minute)
+    with built(tmp_path, videos(40), rows) as workspace:
+        workspace.import_(events=[row for user in range(20) for row in searched(f"u{user}", "music")])
+        pairs = [{"user_id": f"u{n}", "item_id": f"{name}-{n}"} for name in ("music", "travel") for n in range(20)]
+        scores = workspace.score(pairs)["score"]
+    assert scores[:20].mean() > 1.5 * scores[20:].mean()
+
+
+def test_dislikes_lower_the_click_probability_of_the_like(quick):
+    quick.import_(events=did("hater", "music-1", "music-2", "music-3", event="dislike", minute=AFTER))
+    pairs = [{"user_id": "hater", "item_id": f"{name}-{n}"} for name in ("music", "travel") for n in range(10, 30)]
+    scores = quick.score(pairs)["score"]
+    assert scores[:20].mean() < 0.7 * scores[20:].mean()
+
+
+def test_an_audiences_score_is_the_softmax_of_the_exported_vectors(standard):
+    (user, _, score), items = standard.audience("music-product1", n=1).row(0), standard.export("item_vectors")
+    items, vector = items.filter(domain="product"), standard.export("user_vectors").filter(user_id=user)["vector"][0]
+    odds = np.exp(np.array(items["vector"].to_list()) @ vector.to_numpy())
+    assert score == pytest.approx(odds[ids(items).index("music-product1")] / odds.sum(), rel=0.03)
+
+
 def test_a_query_that_was_only_shown_or_that_matches_nothing_changes_nothing(quick):
     quick.import_(events=searched("shown", "guitar", event="impression") + searched("odd", "?!" * 5000))
     assert not quick.recommend("shown")["reason"].str.contains("searched").any()
@@ -159,3 +213,5 @@ def test_a_domain_with_no_impressions_is_not_scored_as_if_all_that_is_shown_were
         assert workspace.rank("music-fan3", [pair["item_id"] for pair in pairs])[
             "click_probability"
         ].to_list() == pytest.approx([video, product])
+        workspace.import_(events=searched("new", "thing1"))
+        assert workspace.rank("new", ["travel-product1"])["click_probability"][0] < 0.3

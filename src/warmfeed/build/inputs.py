@@ -57,9 +57,11 @@ def with_second(
     return BridgedEncoder(encoder, second, name, optional=True)
 
 
-def encoder_for(texts: pl.Series, settings: Settings, workspace: Path) -> TextEncoder | None:
-    """The settings' encoder, with the second only where enough of the `texts` need it."""
-    first, enough = text_encoder(settings.text_model, workspace, settings.threads), min(len(texts) / 100, 20)
+def encoder_for(
+    texts: pl.Series, settings: Settings, workspace: Path, first: TextEncoder | None = None
+) -> TextEncoder | None:
+    """The settings' encoder, or `first`, with the second only where enough of the `texts` need it."""
+    first, enough = first or text_encoder(settings.text_model, workspace, settings.threads), min(len(texts) / 100, 20)
     needing = list(filter(needs_second, texts.filter(texts.str.contains(UNREAD)).head(1_000)))
     both = with_second(first, settings, workspace, True) if needing and len(needing) >= enough else None
     return both if isinstance(both, BridgedEncoder) and both.has_second() else first

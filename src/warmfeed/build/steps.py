@@ -23,7 +23,6 @@ from warmfeed.build.inputs import (
     understood_queries,
     unknown_rows,
     with_media,
-    with_second,
 )
 from warmfeed.build.media import MediaQueue
 from warmfeed.build.model import Model
@@ -42,7 +41,6 @@ from warmfeed.ranking.holdout import Evidence
 from warmfeed.ranking.training import train
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.log import Reading, number_users
-from warmfeed.signals.categories import material as categories
 from warmfeed.signals.passages import item_texts
 from warmfeed.signals.shelf import Shelf
 from warmfeed.signals.sight import Sight
@@ -146,8 +144,7 @@ class Builder:
             encoder.asked = set()
         tagger, learned = self._served_tagger(), {}
         if only in (None, "signals"):
-            reader = with_second(encoder, self.settings, self.folder, cached=True)
-            learned = refresh_categories(self.store.items(columns=categories.COLUMNS), self.signals, reader)
+            learned = refresh_categories(self.store, self.signals, encoder)
         if only in (None, "tags"):
             before = TagModel() if only == "tags" else tagger
             lessons = self._lessons()

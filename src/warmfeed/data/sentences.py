@@ -15,6 +15,7 @@ from warmfeed.data.headers import Headers, fold
 from warmfeed.data.sources import Source, open_file, open_rows, text_of
 
 _LABEL = re.compile(r"O|([BIESLU])[-_](\S{1,50})", re.IGNORECASE)
+_CHUNK = "B-NP"
 _LABEL_COLUMNS = ("labels", "tags", "nertags")
 _TABLES = (".parquet", ".json", ".jsonl", ".ndjson")
 _UNSPACED = re.compile("[\u2e80-\u9fff\uff00-\uffef\U00020000-\U000323af]")
@@ -53,7 +54,7 @@ def columns_text(sentences: Iterable[tuple[Sequence[str], Sequence[str]]]) -> st
 
 
 def _from_columns(path: Path) -> Iterator[Sentence]:
-    """A token on each line, after any number, and its label in the last column that has them."""
+    """A token on each line, after any number, and its label in the last column that has any but chunks'."""
     blocks: list[list[tuple[int, list[str]]]] = [[]]
     for number, line in enumerate(text_of(path).splitlines(), 1):
         cells = [cell.strip() for cell in line.split("\t")] if "\t" in line else line.split()
@@ -65,7 +66,8 @@ def _from_columns(path: Path) -> Iterator[Sentence]:
     counts = [sum(len(cells) > at and bool(_LABEL.fullmatch(cells[at])) for cells in lines) for at in range(1, 12)]
     if 2 * max(counts) <= len(lines):
         raise InputError(f"{path} has no column of labels such as B-PER, I-PER and O, after a token on each line.")
-    labelled = max(at for at, count in enumerate(counts, 1) if count >= 0.9 * max(counts))
+    columns = [at for at, count in enumerate(counts, 1) if count >= 0.9 * max(counts)]
+    labelled = max(columns, key=lambda at: (all(cells[at : at + 1] != [_CHUNK] for cells in lines), at))
     numbered = labelled > 1 and all(cells[0].isdigit() for cells in lines[1:])
     if lines and fold(lines[0][numbered]) in ("token", "tokens", "word") and not _is_labelled(lines[0], labelled):
         next(block for block in blocks if block).pop(0)

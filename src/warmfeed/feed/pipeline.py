@@ -101,7 +101,10 @@ class Pipeline:
         for size in self._sizes(page.n):
             candidates = self._asked.gather(batch, gate, size, promoted)
             lap("recall")
-            scores = _scaled(self._relevance(candidates), factors := self._factors(candidates, page.plain))
+            scores = _scaled(
+                self.blender.scores(self.features, candidates, self.semi),
+                factors := self._factors(candidates, page.plain),
+            )
             lap("rank")
             if page.plain or not self.copies:
                 break
@@ -169,11 +172,13 @@ class Pipeline:
             some, within = items.where(mine := codes == code), gate.allowed & (domains.codes == code)
             candidates = self._asked.gather(batch, gate._replace(allowed=within), given=some)
             batch, given = candidates.batch, candidates.given(some)
+            asked = candidates.where(given)
             if self.blender.knows_clicks(domains.names[code]):
-                scores[mine] = chances[mine] = self.blender.click_chances(self.features, candidates, given, self.semi)
+                scores[mine] = self.blender.click_chances(self.features, candidates, given, self.semi)
+                chances[mine] = _scaled(scores[mine], adjustments.dislikes(self.content, batch, asked.items))
             else:
-                scores[mine] = self._relevance(candidates, given=True)[given]
-                chances[mine] = _scaled(scores[mine], self._factors(candidates.where(given), plain=True))
+                scores[mine] = self._like_chances(candidates)[given]
+                chances[mine] = _scaled(scores[mine], self._factors(asked, plain=True))
             offered[mine] = candidates.items.values[given]
             for name, held in ranks.items():
                 held[mine] = candidates.ranks[name][given]
@@ -197,12 +202,12 @@ class Pipeline:
                 break
         return items.where(kept)
 
-    def _relevance(self, candidates: Candidates, given: bool = False) -> Array:
+    def _like_chances(self, candidates: Candidates) -> Array:
+        if self.blender.relevance is not None:
+            return self.blender.like_chances(self.features, candidates, self.semi)
+        # Fusion knows only the channels' short lists, so content has to tell a caller's candidates apart.
         scores = self.blender.scores(self.features, candidates, self.semi)
-        if given and self.blender.relevance is None:
-            # Fusion knows only the channels' short lists, so content has to tell a caller's candidates apart.
-            scores += 0.3 * self.content.closest(candidates.items, candidates.batch.anchors) * (1 - scores)
-        return scores
+        return scores + 0.3 * self.content.closest(candidates.items, candidates.batch.anchors) * (1 - scores)
 
     def _factors(self, candidates: Candidates, plain: bool) -> Array:
         """On each candidate's odds."""

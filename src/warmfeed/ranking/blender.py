@@ -47,11 +47,16 @@ class Blender:
             mine = np.array([name == leader for name in leaders]).repeat(candidates.items.sizes)
             some = candidates if mine.all() else candidates.where(mine)
             if leader == BLENDER and self.relevance is not None:
-                log_odds = self.relevance.predict(features.of(some, self.channels))
-                scores[mine] = chance(log_odds + _said(semi, self.semi_says[0], features, some))
+                scores[mine] = self.like_chances(features, some, semi)
             else:
                 scores[mine] = led_by(some, leader) if leader in some.ranks else fuse(some)
         return scores
+
+    def like_chances(self, features: Features, candidates: Candidates, semi: Semi | None) -> Array:
+        """By the trees, whoever leads, since only their scores are chances."""
+        assert self.relevance is not None
+        log_odds = self.relevance.predict(features.of(candidates, self.channels))
+        return chance(log_odds + _said(semi, self.semi_says[0], features, candidates))
 
     def knows_clicks(self, domain: str) -> bool:
         return self.clicks is not None and (self.shown_in is None or domain in self.shown_in)

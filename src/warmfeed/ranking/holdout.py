@@ -177,6 +177,9 @@ class Holdout:
             chunk = slice(start, start + CHUNK)
             some, stop = users[chunk], stops[chunk]
             asked_at = np.maximum(np.where(stop > self.bounds[some], self.order[stop - 1] + 1, 0), self.start)
+            # Half are asked only just before their next event, so that a search that leads to it is known.
+            late = ((some + stop) % 2 == 0) & (stop < self.bounds[some + 1])
+            asked_at[late] = self.order[stop[late]] + 1
             later = self.log.between(self.order, stop, self.bounds[some + 1], catalog.size).standing
             for code in np.unique(catalog.domains.codes[later.columns]):
                 mine = later.where(catalog.domains.codes[later.columns] == code)

@@ -125,12 +125,14 @@ class Reading:
         """Beside that `log`: each user's `most` newest, of the `MOST_QUERIES` that were last used."""
         texts = pl.Series(events.queries, dtype=pl.String)
         weighed, kept = self._weighed(events, users, catalog, settings)
-        said = np.flatnonzero(texts.is_not_null().to_numpy() & (weighed.weight > 0))
+        said = np.flatnonzero(np.isin(users, users[texts.is_not_null().to_numpy()]) & (weighed.weight > 0))
         rows = pl.DataFrame({"event": said, "user": users[said], "time": weighed.time[said], "text": texts[said]})
         text = pl.col("text")
         rows = rows.with_columns(text.str.head(QUERY_CHARACTERS).str.replace_all(r"\s+", " ").str.strip_chars())
-        # Each page and each click of one search names it again.
-        again = text.eq_missing(text.shift()) & (pl.col("time").diff() < SAME_SEARCH_SECONDS)
+        # Each page and each click of one search names it again. Any other like ends it.
+        again = text.str.to_lowercase().eq_missing(text.str.to_lowercase().shift()) & (
+            pl.col("time").diff() < SAME_SEARCH_SECONDS
+        )
         rows = rows.filter(~again.over("user") & (text != "")).group_by("user").tail(most).sort("event")
         distinct = rows["text"].reverse().unique(maintain_order=True).head(MOST_QUERIES)
         rows = rows.join(distinct.to_frame().with_row_index("query"), on="text", maintain_order="left")

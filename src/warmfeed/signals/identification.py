@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
@@ -19,14 +18,14 @@ from warmfeed.numerics.rows import Array, Rows
 from warmfeed.signals import grams
 from warmfeed.signals.language import UNDETERMINED, identified, language_code, plain
 from warmfeed.signals.passages import Passages, item_texts
-from warmfeed.signals.scripts import main_script
+from warmfeed.signals.scripts import main_script, usual_scripts
 from warmfeed.signals.shelf import Saved, Shelf
 
 LEAST, MOST = 20, 100_000  # examples of a language, and in all
 SMOOTHING = {"grams": 0.05, "words": 0.1}
 USUAL_SAYS = np.array([1.0, 0.15, 1.0])  # of the classifier, and of naive Bayes over grams and over words
 HELD_OUT = 8  # one in
-SURE, UNFAMILIAR, WEAK = 0.6, 0.5, 0.2
+FAINT, WEAK = 0.47, 0.2  # a share of the usual lead of a text's language, and a chance
 _WORD = re.compile(r"[^\s\d!-@\[-`{-~]+")
 
 
@@ -59,12 +58,13 @@ class Language:
             return found
         languages, plains = model.manifest["languages"], [plain(text) for text in texts]
         rows = [row for row, text in enumerate(plains) if main_script(text) in model.manifest["scripts"]]
-        views, familiarity = _views([plains[row] for row in rows], model.arrays)
+        views = _views([plains[row] for row in rows], model.arrays)
         chances = softmax(np.tensordot(model.arrays["says"], views, 1))
-        for row, own, familiar in zip(rows, chances, familiarity.tolist(), strict=True):
+        leads = views[0, np.arange(len(rows)), chances.argmax(axis=1)] / model.manifest["usual_lead"]
+        for row, own, lead in zip(rows, chances, leads.tolist(), strict=True):
             # It cannot know a language that it was not taught, such as English among romanised ones.
             code, sure = found[row]
-            if code in languages or sure < SURE + (1 - SURE) * max(familiar / UNFAMILIAR - 1, 0) * own.max():
+            if code in (*languages, UNDETERMINED) or lead >= FAINT * sure:
                 found[row] = (languages[own.argmax()], float(own.max())) if own.max() >= WEAK else (UNDETERMINED, 0.0)
         return found
 
@@ -88,10 +88,10 @@ def learn_languages(examples: pl.DataFrame, source: str, shelf: Shelf) -> dict[s
         )
     texts, targets = np.array([plain(text) for text in rows["text"]], object), np.eye(len(languages))[numbers]
     held = np.arange(len(texts)) % HELD_OUT == 0
-    views, _ = _views(texts[held].tolist(), _fitted(texts[~held].tolist(), targets[~held]))
-    says, scripts = stacked(views, targets[held], USUAL_SAYS), Counter(map(main_script, texts))
-    read = [script for script, count in scripts.items() if script and count >= max(len(texts) / 100, LEAST)]
-    manifest = {"languages": languages.tolist(), "scripts": read}
+    views = _views(texts[held].tolist(), _fitted(texts[~held].tolist(), targets[~held]))
+    says = stacked(views, targets[held], USUAL_SAYS)
+    manifest = {"languages": languages.tolist(), "scripts": usual_scripts(texts.tolist())}
+    manifest["usual_lead"] = max(float(np.median(views[0].max(axis=1))), 1e-3)
     shelf.keep(Language.name, Saved(manifest, _fitted(texts.tolist(), targets) | {"says": says}))
     right = np.tensordot(says, views, 1).argmax(axis=1) == numbers[held]
     return {"examples": len(texts), "languages": languages.tolist(), "holdout_accuracy": float(right.mean())}
@@ -115,10 +115,9 @@ def _fitted(texts: Sequence[str], targets: Array) -> dict[str, Array]:
     return flattened(groups)
 
 
-def _views(texts: Sequence[str], arrays: dict[str, Array]) -> tuple[Array, Array]:
-    """Scores [as in `USUAL_SAYS`, texts, languages], and the share of each text's words that were met before."""
+def _views(texts: Sequence[str], arrays: dict[str, Array]) -> Array:
+    """Scores [as in `USUAL_SAYS`, texts, languages]."""
     bags, known = _bags(texts), {name: group_of(arrays, name) for name in SMOOTHING}
     rows = {name: grams.weighed(bags[name], known[name]) for name in SMOOTHING}
     views = [grams.scores(rows[name], known[name]["bayes"]) for name in SMOOTHING]
-    familiarity = rows["words"].sizes / bags["words"].sizes.clip(1)
-    return np.array([grams.scores(rows["grams"], known["grams"]["weights"]), *views]), familiarity
+    return np.array([grams.scores(rows["grams"], known["grams"]["weights"]), *views])

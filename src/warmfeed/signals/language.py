@@ -40,13 +40,8 @@ _SAME = {"fil": "tl", "nb": "no"}
 _MANY_SPEAKERS = 500_000
 
 
-def identify(text: str) -> str:
-    """The language of `text`, or "und" if it has no words or the answer would be a guess."""
-    return identified(text)[0]
-
-
 def identified(text: str) -> tuple[str, float]:
-    """That, and a confidence up to 1, which is 0 for "und"."""
+    """The language and a confidence up to 1, or "und" and 0 if it has no words or the answer would be a guess."""
     text = plain(text)
     script = main_script(text)
     if script is None:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 
 LATIN = "LATIN"
@@ -68,3 +69,9 @@ def main_script(text: str) -> str | None:
         if script and count >= (1 if script == "CJK" else 2)
     }
     return max(weights, key=weights.__getitem__, default=None)
+
+
+def usual_scripts(texts: Sequence[str]) -> list[str]:
+    """Those of which a model that learns from `texts` has seen enough."""
+    counts, enough = Counter(map(main_script, texts)), min(len(texts) / 10, max(len(texts) / 1_000, 20))
+    return sorted(script for script, count in counts.items() if script and count >= enough)

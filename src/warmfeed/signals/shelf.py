@@ -6,14 +6,14 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from warmfeed.data.errors import ModelError
 from warmfeed.data.settings import Settings
@@ -44,8 +44,11 @@ class Shelf:
         """Of each file, something that changes when it does."""
         if self.workspace is None or not (folder := self.path("")).is_dir():
             return {}
-        files = (entry for entry in os.scandir(folder) if not entry.name.startswith("."))
-        return {entry.name: (entry.inode(), entry.stat().st_mtime_ns) for entry in files}
+        stamps = {}
+        for entry in os.scandir(folder):
+            with suppress(FileNotFoundError):  # deleted just now, or a link to nothing
+                stamps[entry.name] = entry.inode(), entry.stat().st_mtime_ns
+        return {name: stamp for name, stamp in stamps.items() if not name.startswith(".")}
 
     def model(self, signal: str) -> Saved | None:
         if not self.has(name := f"{signal}.safetensors"):
@@ -60,12 +63,15 @@ class Shelf:
             raise self.damaged(name, error) from error
 
     def damaged(self, name: str, cause: object) -> ModelError:
-        return ModelError(f"{self.path(name)} cannot be used: {cause}. Run `warmfeed learn` again, or delete it.")
+        return ModelError(f"{self.path(name)} cannot be used: {cause}. Delete it, and run `warmfeed learn` again.")
 
     def keep(self, signal: str, saved: Saved) -> None:
         manifest = saved.manifest | {"format": FORMAT, "id": uuid.uuid4().hex}
         with self.writing(f"{signal}.safetensors") as path:
-            save_file(_contiguous(saved.arrays), path, {"manifest": json.dumps(manifest)})
+            path.write_bytes(save(_contiguous(saved.arrays), {"manifest": json.dumps(manifest)}))
+
+    def discard(self, signal: str) -> None:
+        self.path(f"{signal}.safetensors").unlink(missing_ok=True)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:

@@ -71,6 +71,8 @@ class Analysis:
             if trained:
                 raise
             log.warning("No category is told from text. %s", error)
+        if self.categories and self.encoder is None and found["category"].has_nulls():
+            log.warning("With no text encoder, only categories that were learned can be told, and only by known words.")
         open_ = found["category"].is_null() if trained else rows["category"].is_null()
         found = _pictured(self.tagging, found, seeds, open_)
         return shown(found.with_columns([signals[Syntax].conllu(passages)] if self.conllu else []), self.columns)

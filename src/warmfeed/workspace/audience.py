@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
-from warmfeed.data.errors import InputError, NotFoundError, WorkspaceError
+from warmfeed.data.errors import BusyError, InputError, NotFoundError, WorkspaceError
 from warmfeed.feed.pipeline import UNTRAINED
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.batch import Batch
@@ -22,22 +22,26 @@ SIMILAR = 100  # items in each domain
 def audience(lister: Lister, item_id: str, n: int) -> pl.DataFrame:
     """Never a user who has acted on the item, or who made it."""
     catalog, item = lister.catalog, int(lister.catalog.find([item_id])[0])
-    if item < 0 and not lister.store.item(item_id):
-        raise NotFoundError(f"The item {item_id!r:.200} was not found.")
+    if not (item >= 0 and lister.available[item]):
+        if not lister.store.item(item_id):
+            raise NotFoundError(f"The item {item_id!r:.200} was not found.")
+        if item < 0:
+            raise BusyError(f"The item {item_id!r:.200} was stored a moment ago, and is not yet read. Try again.")
+        raise InputError(f"The item {item_id!r:.200} has no audience: it is hidden, expired, blocked or unpublished.")
+    tower, domains = lister.pipeline.sources.channels.get(TwoTower.name), catalog.domains.codes
+    rivals = np.setdiff1d(np.flatnonzero(lister.available & (domains == domains[item])), [item])
+    has_model = isinstance(tower, TwoTower) and len(rivals)
+    measure = _by_vectors(_tower(lister), item, rivals) if has_model else _by_similar_items(lister, item)
     found = pl.DataFrame(schema={"user_id": pl.String, "score": pl.Float64})
-    if item >= 0:  # or else it was stored a moment ago, and is not yet understood
-        if not lister.available[item]:
-            raise InputError(
-                f"The item {item_id!r:.200} has no audience: it is hidden, expired, blocked or unpublished."
-            )
-        tower = lister.pipeline.sources.channels.get(TwoTower.name)
-        measure = _by_vectors(lister, tower, item) if isinstance(tower, TwoTower) else _by_similar_items(lister, item)
-        for user_ids, batch in _everyone(lister):
-            met = batch.seen.sums(batch.seen.columns == item) > 0
-            some = pl.DataFrame({"user_id": user_ids, "score": np.where(met, 0, measure(batch)).astype(np.float64)})
-            some = some.filter(pl.col("score") > 0, pl.col("user_id").ne_missing(catalog.frame["author"][item]))
-            found = pl.concat([found, some]).top_k(n, by=["score", "user_id"], reverse=[False, True])
-    found = found.sort("score", "user_id", descending=[True, False])
+    for user_ids, batch in _everyone(lister):
+        met = batch.seen.sums(batch.seen.columns == item) > 0
+        some = pl.DataFrame({"user_id": user_ids, "score": np.where(met, 0, measure(batch)).astype(np.float64)})
+        found = found.vstack(
+            some.filter(pl.col("score") > 0, pl.col("user_id").ne_missing(catalog.frame["author"][item]))
+        )
+        if found.height > 2 * n:
+            found = found.top_k(n, by=["score", "user_id"], reverse=[False, True])
+    found = found.sort("score", "user_id", descending=[True, False]).head(n)
     return found.select("user_id", rank=pl.int_range(1, pl.len() + 1), score="score")
 
 
@@ -70,10 +74,8 @@ def _everyone(lister: Lister) -> Iterator[tuple[pl.Series, Batch]]:
         yield some["user_id"], lister.batch([Asker(user_id) for user_id in some["user_id"]])
 
 
-def _by_vectors(lister: Lister, tower: TwoTower, item: int) -> Callable[[Batch], Array]:
+def _by_vectors(tower: TwoTower, item: int, rivals: Array) -> Callable[[Batch], Array]:
     """The chance that it is a user's next like in its domain, against rivals drawn by their share of attention."""
-    domains = lister.catalog.domains.codes
-    rivals = np.union1d(np.flatnonzero(lister.available & (domains == domains[item])), [item])
     priors, own = np.exp(tower.index.rows(rivals)[:, -1], dtype=np.float64), tower.index.rows(np.array([item]))[0]
     drawn = tower.index.rows(rivals[priors.cumsum().searchsorted((np.arange(RIVALS) + 0.5) / RIVALS * priors.sum())])
 
@@ -86,7 +88,7 @@ def _by_vectors(lister: Lister, tower: TwoTower, item: int) -> Callable[[Batch],
 
 
 def _by_similar_items(lister: Lister, item: int) -> Callable[[Batch], Array]:
-    """With no two-tower model: by how much of a user's history, in any domain, and of their searches is like it."""
+    """By how much of a user's history, in any domain, and of their searches is like it."""
     catalog, pipeline, alike = lister.catalog, lister.pipeline, np.zeros(lister.catalog.size, np.float32)
     itself = Rows.singles(np.array([item]))
     for code in range(len(catalog.domains.names)):

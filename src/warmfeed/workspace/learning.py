@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,9 @@ from warmfeed.build.inputs import text_encoder, with_second
 from warmfeed.build.signals import teach_categories
 from warmfeed.data.errors import InputError
 from warmfeed.data.readers import ReadOptions, Source
-from warmfeed.data.schemas import READ_SCHEMAS
 from warmfeed.data.sentences import Sentence, columns_text, read_sentences
 from warmfeed.data.sources import text_of
+from warmfeed.data.table import Table
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.threads import cores
 from warmfeed.signals.categories import material
@@ -50,7 +50,7 @@ class Learning:
     columns: Mapping[str, str]
 
     def language(self) -> dict[str, Any]:
-        return learn_languages(self._examples(), self._name, self.shelf)
+        return learn_languages(pl.concat(table.rows for table in self._tables()), self._name, self.shelf)
 
     def syntax(self) -> dict[str, Any]:
         if len(codes := self._codes()) != 1:
@@ -72,17 +72,18 @@ class Learning:
         ]
         if (encoder := self._encoder()) is None:
             raise InputError('The entity network reads the text encoder, and warmfeed.toml has text_model = "".')
-        unlabelled = item_texts(self._items()).drop_nulls().unique(maintain_order=True).to_list()
+        unlabelled = item_texts(material.visible(self.store)).drop_nulls().unique(maintain_order=True).to_list()
         teacher = Teacher(Signals(self.shelf), encoder, cores(self.shelf.settings.threads))
         report, unsure = teacher.learn(sentences, unlabelled)
+        self.shelf.path(UNSURE).unlink(missing_ok=True)
         if unsure:
             with self.shelf.writing(UNSURE) as path:
                 path.write_text(columns_text(map(_labelled, unsure)), "utf-8")
         return report | ({"unsure_file": str(self.shelf.path(UNSURE))} if unsure else {})
 
     def categories(self) -> dict[str, Any]:
-        given = material.replaced(material.kept(self.shelf), self._examples())
-        report = teach_categories(material.Material(given, self._items()), Signals(self.shelf), self._encoder())
+        given = material.replaced(material.kept(self.shelf), self._tables())
+        report = teach_categories(material.Material(given, material.visible(self.store)), Signals(self.shelf))
         with self.shelf.writing(material.FILE) as path:
             given.write_parquet(path)
         return report
@@ -95,7 +96,7 @@ class Learning:
         paths = [Path(one).expanduser() for one in self.sources if isinstance(one, str | os.PathLike)]
         if len(paths) < len(self.sources):
             raise InputError("This signal is learned from files, not from a table.")
-        return paths
+        return list(dict.fromkeys(paths))
 
     def _codes(self) -> list[str]:
         if unknown := [name for name in self.languages if not language_code(name)]:
@@ -107,13 +108,11 @@ class Learning:
             raise InputError("Name at most one language, for the rows that have none.")
         return next(iter(codes), None)
 
-    def _examples(self) -> pl.DataFrame:
+    def _tables(self) -> list[Table]:
         options, events = ReadOptions(self.columns), self.shelf.settings.events
-        rows = pl.concat(importing.read("examples", source, options, events).rows for source in self.sources)
-        return rows.with_columns(pl.col("language").fill_null(pl.lit(self._default_language(), pl.String)))
-
-    def _items(self) -> pl.DataFrame:
-        return self.store.items(columns=material.COLUMNS) if self.store else READ_SCHEMAS["examples"].to_frame()
+        tables = (importing.read("examples", source, options, events) for source in self.sources)
+        language = pl.col("language").fill_null(pl.lit(self._default_language(), pl.String))
+        return [replace(table, rows=table.rows.with_columns(language)) for table in tables]
 
     def _encoder(self) -> TextEncoder | None:
         settings, folder = self.shelf.settings, self.shelf.workspace or Path()

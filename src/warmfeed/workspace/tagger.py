@@ -151,7 +151,7 @@ class Tagger:
             has_content |= any(rows[name].count() for name in CONTENT)
             answers.append(work(rows).select(kept))
         found = pl.concat(answers)
-        if found.is_empty() and table.rows.height and not has_content:
+        if table.rows.height and not has_content and (found.is_empty() or "tag" not in kept):
             raise InputError(f"{table.name} has no title or description column. Name yours with --column THEIRS=title.")
         return found.with_columns(item_id=pl.lit(None, pl.String)) if items is None else found
 

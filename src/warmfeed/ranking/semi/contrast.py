@@ -86,7 +86,7 @@ class Contrast(nn.Module):
 
 def pooled(encoders: Encoders, inputs: dict[str, Tensor]) -> Tensor:
     """Each side's states, max-pooled, centred and of unit length [sides, sessions, width]."""
-    sides = [states.masked_fill(~filled.unsqueeze(2), -torch.inf)[:, 1:] for states, filled, _ in encoders(inputs)[1]]
+    sides = [states.masked_fill(~filled.unsqueeze(2), -torch.inf)[:, 1:] for states, filled, *_ in encoders(inputs)[1]]
     both = torch.stack([states.amax(1) for states in sides])
     return normalize(both - both.mean(1, keepdim=True), dim=2)  # maxima have so much in common that it hides the rest
 

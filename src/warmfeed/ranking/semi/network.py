@@ -23,6 +23,7 @@ class Encoded(NamedTuple):
     states: Tensor  # [users, 1 + steps, width]
     filled: Tensor  # which of those are
     vectors: Tensor  # [users, steps, width], as they came
+    outcomes: Tensor  # [users, steps, 3]: whether it was liked, how well, and how badly from 0 down
 
 
 class SequenceEncoder(nn.Module):
@@ -40,7 +41,7 @@ class SequenceEncoder(nn.Module):
         states = vectors + self.facts(facts) + self.places(blocks[..., 0]) + self.ages(blocks[..., 1])
         states = torch.cat([self.opening.expand(states.shape[0], 1, WIDTH), dropout(states, DROPOUT, self.training)], 1)
         filled = torch.cat([blocks[:, :1, 0] >= 0, blocks[..., 0] > 0], 1)
-        return Encoded(self.layer(states, mask_of(filled.unsqueeze(1))), filled, vectors)
+        return Encoded(self.layer(states, mask_of(filled.unsqueeze(1))), filled, vectors, facts[..., -3:])
 
 
 class Encoders(nn.Module):
@@ -73,7 +74,7 @@ class Network(nn.Module):
         self.judging = feed_forward((1 + 2 * SIDES) * WIDTH, HIDDEN, 1)
         self.plainly = nn.Linear(WIDTH, 1)
         nn.init.zeros_(self.plainly.weight)
-        self.alike = nn.Linear(2 * SIDES, 1, bias=False)
+        self.alike = nn.Linear(3 * SIDES, 1, bias=False)
         nn.init.constant_(self.alike.weight, ALIKE)
 
     def things(self, contents: Tensor, terms: Tensor, shares: Tensor, domains: Tensor) -> Tensor:
@@ -92,7 +93,7 @@ class Network(nn.Module):
         return binary_cross_entropy_with_logits(scores, liked, worth, reduction="sum") / worth.sum()
 
     def _judged(self, targets: Tensor, facts: Tensor, users: Tensor, encoded: list[Encoded]) -> Tensor:
-        states, filled, _ = zip(*encoded, strict=True)
+        states, filled, *_ = zip(*encoded, strict=True)
         joined = self.norm(self.joining(torch.cat(states, 1), mask_of(torch.cat(filled, 1).unsqueeze(1))))
         likeness = torch.cat([_likeness(targets, side) for side in encoded], 2)
         # The user's facts hold the time since their last block, which is the target's time embedding.
@@ -109,11 +110,11 @@ class Network(nn.Module):
 
 
 def _likeness(targets: Tensor, side: Encoded) -> Tensor:
-    """Each target's products with the side's steps [users, targets, 2]: the mean, and a soft maximum.
+    """Each target's products with the side's likes, as a mean and a soft maximum, and with what was turned down.
 
-    Attention would need far more requests than a small site has to find these for itself.
+    [users, targets, 3]. Attention would need far more requests than a small site has to find these for itself.
     """
-    filled = side.filled[:, 1:].unsqueeze(1)
-    products = targets @ side.vectors.transpose(1, 2) * filled
-    closest = (products * (2 * products + mask_of(filled).squeeze(1)).softmax(2)).sum(2)
-    return torch.stack([products.sum(2) / filled.sum(2).clamp(min=1), closest], 2)
+    products, (liked, _, against) = targets @ side.vectors.transpose(1, 2), side.outcomes.unsqueeze(1).unbind(3)
+    closest = (products * liked * (2 * products + mask_of(liked > 0).squeeze(1)).softmax(2)).sum(2)
+    means = [(products * weights).sum(2) / weights.abs().sum(2).clamp(min=1) for weights in (liked, against)]
+    return torch.stack([*means, closest], 2)

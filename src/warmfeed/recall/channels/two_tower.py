@@ -60,7 +60,8 @@ class TwoTower(Trained):
     def _read(self, batch: Batch) -> tuple[Array, Trail, Array]:
         """Each user's vector, the steps that it is made from, and their vectors [users, steps, width]."""
         if (held := batch.shared.get(self)) is None:
-            bound, trail = self.bound, batch.trail.where(batch.trail.steps.values > 0)
+            bound = self.bound
+            trail = bound.things.readable(batch.trail.where(batch.trail.steps.values > 0))
             trail = trail.in_turns(bound.things.domains(trail.steps.columns), LENGTH)
             steps = trail.steps
             found = bound.table.of(steps.columns, trail.queries, lambda items: bound.index.rows(items)[:, :-1])

@@ -14,7 +14,7 @@ from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.catalog import FIELDS, Catalog
 from warmfeed.recall.channel import Learned
 from warmfeed.recall.towers.inputs import contents_of, learn_spaces, query_contents
-from warmfeed.recall.trail import Query
+from warmfeed.recall.trail import Query, Trail
 
 MOST_TERMS, LEAST_HOLDERS = 30_000, 3
 PLACES = 24  # for an item's terms
@@ -85,6 +85,13 @@ class Things:
             held = Rows.stack([*map(self._words, asked), held])
         terms = {"terms": held.dense(held.columns.astype(np.int64)), "shares": held.dense(held.values)}
         return {"contents": contents, **terms, "domains": self.domains(things)}
+
+    def readable(self, trail: Trail) -> Trail:
+        """Without the searches of which it can tell nothing."""
+        if not trail.queries:
+            return trail
+        told = np.array([query.vector is not None or len(self._words(query).columns) > 0 for query in trail.queries])
+        return trail.where((trail.steps.columns >= 0) | told[(~trail.steps.columns).clip(0)])
 
     def _words(self, query: Query) -> Rows:
         words = self.catalog.terms["words"]

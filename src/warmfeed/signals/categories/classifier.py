@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from warmfeed.encoders.bridge import needs_second
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.metrics.calibration import softmax
 from warmfeed.numerics.packing import group_of
 from warmfeed.numerics.rows import Array, Rows, positions
 from warmfeed.numerics.spaces import unit
 from warmfeed.signals import grams
-from warmfeed.signals.categories import landmarks
+from warmfeed.signals.categories import landmarks, typicality
 from warmfeed.signals.categories.tree import Tree
 from warmfeed.signals.keys import codes
+from warmfeed.signals.passages import Passages
 from warmfeed.signals.shelf import Saved
 
 MAKERS = ("author", "source")
@@ -77,18 +79,28 @@ class Classifier:
         arrays = {"centre": np.zeros(len(weights), np.float32), "meaning": weights, "bias": np.zeros(len(tree.leaves))}
         return cls(Saved({"leaves": tree.leaves, "space": encoder.space}, arrays))
 
-    def can_read(self, encoder: TextEncoder | None) -> bool:
-        return encoder is not None and self.manifest.get("space") == encoder.space
+    def vectors(self, passages: Passages) -> Array | None:
+        """Zero for the texts that are not read as its own were."""
+        if (encoder := passages.encoder) is None or self.manifest.get("space") != encoder.space:
+            return None
+        if (vectors := passages.vectors) is None or not (self.manifest.get("second") or encoder.unread_languages):
+            return vectors
+        unread = [needs_second(text) and not encoder.reads_with_second(text) for text in passages.texts]
+        return vectors * ~np.array(unread)[:, None]
 
-    def chances(self, texts: Texts, among: Array | None = None) -> Array:
-        """[texts, leaves], by the student where there are no vectors. A row is zero if there is nothing to go on.
+    def chances(self, texts: Texts, among: Array | None = None) -> tuple[Array, Array]:
+        """[texts, leaves], by the student where there is no vector; and whether a text is of any category at all.
 
         An author keeps to a few categories, so their labelled items count, and so do their others among `texts`.
         """
-        parts = np.array_split(np.arange(len(texts.texts)), len(texts.texts) // _AT_ONCE + 1)
-        scores, evident = map(np.concatenate, zip(*(self._read(texts.take(some)) for some in parts), strict=True))
-        scores = scores if among is None else np.where(among, scores, -np.inf)
-        known, authors = self._makers(texts.makers), texts.makers[:, 0] * evident
+        size, known = len(texts.texts), self._makers(texts.makers)
+        scores, fits = np.zeros((2, size, len(self.tree.leaves)), np.float32)
+        encoded, evident = np.zeros((2, size), bool)
+        encoded |= False if texts.vectors is None else texts.vectors.any(axis=1)
+        for side, read in ((encoded, self._by_teacher), (~encoded, self._by_student)):
+            for rows in np.array_split(np.flatnonzero(side), side.sum() // _AT_ONCE + 1) if side.any() else ():
+                scores[rows], fits[rows], evident[rows] = read(texts.take(rows))
+        scores, authors = scores if among is None else np.where(among, scores, -np.inf), texts.makers[:, 0] * evident
 
         def given(counts: Array) -> Array:
             usual = self._arrays.get("shares", 1 / len(self.tree.leaves))
@@ -97,22 +109,30 @@ class Classifier:
         chances = given(known)
         for _ in range(ROUNDS if authors.any() else 0):
             chances = given(known + _of_the_others(chances, authors, texts.texts))
-        return chances * (evident | known.any(axis=1))[:, None]
+        # A source may well have had only some of its topics labelled, so it vouches for nothing unless it is bound.
+        vouched = self._makers(texts.makers * (np.isin(texts.makers, self._arrays.get("bound", ())) | [True, False]))
+        fits = np.maximum(fits, vouched / (vouched.sum(axis=1, keepdims=True) + 1))
+        return chances * (evident | known.any(axis=1))[:, None], (chances * fits).sum(axis=1).clip(0.01, 1)
 
-    def _read(self, texts: Texts) -> tuple[Array, Array]:
-        """Log odds, and whether the text gave any cause for them."""
-        arrays, evident = self._arrays, np.zeros(len(texts.texts), bool)
-        words = self._words if texts.vectors is not None or not self._student else self._student
-        scores = np.tile(words.get("bias", arrays["bias"]), (len(texts.texts), 1)).astype(np.float32)
-        if words:
-            rows = grams.weighed(grams.grams_of(texts.texts), words)
-            scores, evident = scores + grams.scores(rows, words["weights"]), rows.sizes > 0
-        if texts.vectors is not None:
-            scores += (vectors := aligned(texts.vectors, texts.languages, arrays)) @ arrays["meaning"]
-            if near := group_of(arrays, "landmarks"):
-                scores += landmarks.scores(vectors, near)
-            evident |= texts.vectors.any(axis=1)
-        return scores, evident
+    def _by_teacher(self, texts: Texts) -> tuple[Array, Array | float, Array | bool]:
+        """Log odds, how well each leaf fits, and whether the text gave any cause for those."""
+        assert texts.vectors is not None
+        arrays, vectors = self._arrays, aligned(texts.vectors, texts.languages, self._arrays)
+        scores = self._spelled(texts, self._words)[0] + vectors @ arrays["meaning"]
+        if near := group_of(arrays, "landmarks"):
+            scores += landmarks.scores(vectors, near)
+        return scores, typicality.fits(vectors, usual) if (usual := group_of(arrays, "usual")) else 1.0, True
+
+    def _by_student(self, texts: Texts) -> tuple[Array, Array | float, Array | bool]:
+        scores, evident = self._spelled(texts, self._student or self._words)
+        return scores, float(texts.vectors is None), evident  # beside the teacher, its texts are the unreadable
+
+    def _spelled(self, texts: Texts, words: dict[str, Array]) -> tuple[Array, Array | bool]:
+        bias = words.get("bias", self._arrays["bias"])
+        if not words:
+            return bias, False
+        rows = grams.weighed(grams.grams_of(texts.texts), words)
+        return bias + grams.scores(rows, words["weights"]), rows.sizes > 0
 
     @cached_property
     def _words(self) -> dict[str, Array]:

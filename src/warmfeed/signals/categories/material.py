@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,9 +12,13 @@ import polars as pl
 
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import READ_SCHEMAS
+from warmfeed.data.table import IGNORED, Table
+from warmfeed.numerics.rows import Array
 from warmfeed.signals.categories.tree import Tree, paths
+from warmfeed.signals.keys import codes
 from warmfeed.signals.passages import item_texts
 from warmfeed.signals.shelf import Shelf
+from warmfeed.store.database import Store
 
 FILE = "categories.parquet"
 COLUMNS = ("title", "description", "language", "category", "author", "source")
@@ -30,6 +35,13 @@ KIND = (
 )
 
 
+def visible(store: Store | None) -> pl.DataFrame:
+    """The stored items that may be learned from."""
+    if store is None:
+        return READ_SCHEMAS["examples"].to_frame()
+    return store.items(columns=(*COLUMNS, "hidden")).filter(~pl.col("hidden"))
+
+
 def kept(shelf: Shelf) -> pl.DataFrame:
     try:
         return pl.read_parquet(shelf.path(FILE), glob=False) if shelf.has(FILE) else READ_SCHEMAS["examples"].to_frame()
@@ -37,11 +49,20 @@ def kept(shelf: Shelf) -> pl.DataFrame:
         raise shelf.damaged(FILE, error) from error
 
 
-def replaced(before: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
-    """`given` takes the place of the earlier rows of the kinds that it has."""
-    if given.is_empty():
-        raise InputError("There are no rows to learn categories from.")
-    return pl.concat([before.filter(~KIND.is_in(given.select(KIND).to_series().unique().implode())), given])
+def replaced(before: pl.DataFrame, tables: Sequence[Table]) -> pl.DataFrame:
+    """Each takes the place of the earlier rows of its commonest kind. A row with a blank cell must not do that."""
+    for table in tables:
+        others = [header for header, ours in table.columns.items() if ours == IGNORED]
+        if others and not {*table.given} - {"category", "language"}:
+            raise InputError(
+                f"{table.name} has a column {others[0]!r:.60}, and none called title, words, author or source. "
+                "Name yours as in --column THEIRS=title."
+            )
+        if table.rows.is_empty():
+            raise InputError(f"{table.name} has no rows to learn categories from.")
+    kinds = [table.rows.select(KIND.mode().sort().first()).item() for table in tables]
+    rows = pl.concat([before.filter(~KIND.is_in(kinds)), *(table.rows for table in tables)])
+    return rows.unique(keep="last", maintain_order=True)
 
 
 @dataclass(frozen=True)
@@ -87,6 +108,15 @@ class Material:
     @cached_property
     def bindings(self) -> pl.DataFrame:
         return self._of("seeds").filter(pl.col("author").is_not_null() | pl.col("source").is_not_null())
+
+    @property
+    def texts(self) -> pl.Series:
+        return self._rows["text"]
+
+    @property
+    def label_codes(self) -> Array:
+        """A text with another category has another code."""
+        return codes(self.labels.select(pl.concat_str("category", "text")).to_series().to_list())
 
     @property
     def fingerprint(self) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from warmfeed.encoders.text import TextEncoder
-from warmfeed.numerics.rows import Array
 from warmfeed.signals.categories.classifier import Classifier, Texts, makers_of
+from warmfeed.signals.categories.tree import Tree
 from warmfeed.signals.passages import Passages
 from warmfeed.signals.shelf import Shelf
 
@@ -30,22 +30,24 @@ class Categories:
         return Classifier(saved) if (saved := self._shelf.model(self.name)) else None
 
     def read(self, passages: Passages) -> list[pl.Series]:
-        return self.chosen(passages, self.trained) if self.trained else []
+        return self._chosen(passages, self.trained) if self.trained else []
 
     def among(self, passages: Passages, seeds: Mapping[str, Sequence[str]]) -> list[pl.Series]:
         """From these names, with any seed words: by the trained classifier if it knows them all, else by meaning."""
-        if self.trained and (shares := self.trained.tree.shares(list(seeds), exactly=False)).any(axis=1).all():
-            return self.chosen(passages, self.trained, shares.sum(axis=0) > 0)
+        if self.trained and self.trained.tree.shares(list(seeds), exactly=False).any(axis=1).all():
+            return self._chosen(passages, self.trained, Tree.of((), seeds))
         needed = passages.encoder and passages.items["category"].has_nulls() and any(passages.texts)
-        return self.chosen(passages, self._by_names(seeds, passages.encoder) if passages.encoder and needed else None)
+        return self._chosen(passages, self._by_names(seeds, passages.encoder) if passages.encoder and needed else None)
 
-    def chosen(self, passages: Passages, classifier: Classifier | None, among: Array | None = None) -> list[pl.Series]:
+    def _chosen(self, passages: Passages, classifier: Classifier | None, among: Tree | None = None) -> list[pl.Series]:
         items, least = passages.items, 0 if passages.guessing else self._shelf.settings.signals.category_confidence
         names, sure = items["category"].cast(pl.String).to_list(), np.where(items["category"].is_null(), np.nan, 1)
         if classifier and len(rows := np.flatnonzero(np.isnan(sure))):
-            vectors = passages.vectors if classifier.can_read(passages.encoder) else None
-            texts = Texts(passages.texts, items["language"].to_numpy(), vectors, makers_of(items))
-            found, sure[rows] = classifier.tree.surest(classifier.chances(texts.take(rows), among), max(least, 1e-9))
+            texts = Texts(passages.texts, items["language"].to_numpy(), classifier.vectors(passages), makers_of(items))
+            under = np.sign(classifier.tree.shares(among.leaves, exactly=False)) if among else None
+            chances, fits = classifier.chances(texts.take(rows), None if under is None else under.any(axis=0))
+            chances = chances * fits[:, None] if under is None else chances @ under.T
+            found, sure[rows] = (among or classifier.tree).surest(chances, max(least, 1e-9))
             for row, name in zip(rows.tolist(), found, strict=True):
                 names[row] = name
         return [pl.Series("category", names, pl.String), pl.Series("category_confidence", sure, nan_to_null=True)]

@@ -13,12 +13,13 @@ import numpy as np
 import polars as pl
 
 from warmfeed.data.progress import Progress
+from warmfeed.encoders.bridge import BridgedEncoder
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.metrics.calibration import softmax, stacked
 from warmfeed.numerics.packing import flattened
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.signals import grams
-from warmfeed.signals.categories import landmarks
+from warmfeed.signals.categories import landmarks, typicality
 from warmfeed.signals.categories.alignment import turns
 from warmfeed.signals.categories.classifier import Classifier, Texts, aligned, makers_of, prototypes
 from warmfeed.signals.categories.material import Material
@@ -94,8 +95,11 @@ class Teacher:
         ):
             used["self-training"] = len(self._pool.texts) >= ENOUGH * len(tree.leaves)
             views, says = self._self_trained(samples, views, says, room) if used["self-training"] else (views, says)
-        manifest: dict[str, Any] = {"leaves": tree.leaves} | ({"space": self.encoder.space} if self.encoder else {})
+        manifest: dict[str, Any] = {"leaves": tree.leaves}
         arrays = self._arrays(views, says) | self._makers(labels)
+        if self.encoder:
+            manifest |= {"space": self.encoder.space, "second": isinstance(self.encoder, BridgedEncoder)}
+            arrays |= flattened({"usual": typicality.learn(self._aligned(labels.texts), labels.targets)})
         student = self._student(Classifier(Saved(manifest, arrays)), samples) if self.encoder else {}
         report: dict[str, Any] = {
             "categories": len(tree.leaves),
@@ -282,7 +286,8 @@ class Teacher:
         )
         rows, places = np.nonzero(makers)[0], np.unique(makers[makers > 0], return_inverse=True)
         counts = csr_array((np.ones(len(rows)), (places[1], rows)), (len(places[0]), len(makers))) @ csr_array(targets)
-        return flattened({"makers": {"codes": places[0], **Rows.from_matrix(counts)._asdict()}})
+        known = {"codes": places[0], **Rows.from_matrix(counts)._asdict()}
+        return flattened({"makers": known}) | {"bound": np.unique(self._bindings[0])}
 
     def _student(self, teacher: Classifier, samples: Samples) -> dict[str, Array]:
         """It learns the teacher's chances, of the unlabelled texts too, and halfway the labels."""
@@ -290,7 +295,7 @@ class Teacher:
         texts, targets, trust = samples.joined(Samples(self._pool, none, np.ones(len(none))))
         if not len(trust):
             return {}
-        targets = targets + teacher.chances(texts._replace(makers=0 * texts.makers))
+        targets = targets + teacher.chances(texts._replace(makers=0 * texts.makers))[0]
         targets /= targets.sum(axis=1, keepdims=True).clip(1e-6)
         bag, bias = grams.grams_of(texts.texts), np.log((trust @ targets + 0.1) / trust.sum())
         words = grams.vocabulary(bag, len(bias))

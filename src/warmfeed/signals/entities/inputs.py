@@ -23,7 +23,7 @@ _REPEATS = re.compile(r"(.)\1+")
 
 
 class Units(NamedTuple):
-    """A text's words and marks, with Chinese cut into characters, since a name may end inside a word."""
+    """A text's words and marks, with Chinese cut into characters and 's cut off, since a name may end inside a word."""
 
     forms: list[str]
     edges: Array  # [units, start and end]
@@ -42,6 +42,9 @@ class Units(NamedTuple):
                     (form, (at, at + 1), True, opens and at == token.start, (whole, at - token.start))
                     for at, form in enumerate(whole, token.start)
                 ]
+            elif len(whole) > 3 and (ending := whole[-2:]).lower() in ("'s", "’s"):
+                units.append((whole[:-2], (token.start, token.end - 2), True, opens, (whole[:-2], 0)))
+                units.append((ending, (token.end - 2, token.end), True, False, ("'s", 1)))
             else:
                 units.append((whole, token[:2], token.is_word, opens, (whole, 0)))
             end = token.end

@@ -19,6 +19,7 @@ from warmfeed.signals.entities.labeller import Labeller, Read, spans
 from warmfeed.signals.keys import key
 from warmfeed.signals.passages import Passages
 from warmfeed.signals.roles import FUNCTION, role
+from warmfeed.signals.scripts import main_script
 from warmfeed.signals.shelf import Saved, Shelf
 from warmfeed.signals.tokens import fold
 from warmfeed.store.cache import VectorCache
@@ -117,11 +118,15 @@ class Entities:
                 log.warning("The entity network was trained with another text model. Run `warmfeed learn` again.")
             self._warned = True
             return {}
-        texts, scripts = [passages.texts[row] for row in rows], saved.manifest["scripts"]
+        texts, scripts, second = (
+            [passages.texts[row] for row in rows],
+            saved.manifest["scripts"],
+            saved.manifest["second"],
+        )
         readable = {
             at: text.encode(errors="replace")
             for at, text in enumerate(texts)
-            if units[at].forms and (encoder.reads_with_second(text), needs_second(text)) in map(tuple, scripts)
+            if main_script(text) in scripts and encoder.reads_with_second(text) == (second and needs_second(text))
         }
         cache, distinct = self._cache(saved) if passages.keep else None, list(dict.fromkeys(readable.values()))
         held: dict[bytes, Array] = {distinct[at]: found for at, found in cache.get(distinct)} if cache else {}
@@ -163,12 +168,17 @@ def _sense(senses: list[dictionary.Sense], kind: str | None) -> int | None:
 
 def _listed(units: Units, matches: Matches, language: str) -> list[Span]:
     """Some entity is called almost anything, so one word in lower case, or a part of a word, is no name."""
+    shouted = sum(map(str.isupper, units.forms)) > max(sum(units.words) / 2, 2)
 
     def is_name(first: int, last: int) -> bool:
         (_, place), (word, end), form = units.wholes[first], units.wholes[last], units.forms[first]
         if place or end + len(units.forms[last]) < len(word):
             return False
-        return last > first or (len(form) > 1 and not form.islower() and not form.isdigit() and _means(form, language))
+        if last > first:
+            return True
+        if shouted and form.isupper():  # then capitals make no acronym
+            return len(form) > 3 and _means(form.title(), language)
+        return len(form) > 1 and not form.islower() and not form.isdigit() and _means(form, language)
 
     names = {span: senses for span, senses in matches.items() if is_name(*span)}
     return [

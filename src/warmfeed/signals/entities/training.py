@@ -15,7 +15,6 @@ import polars as pl
 from warmfeed.data.errors import InputError
 from warmfeed.data.progress import Progress
 from warmfeed.data.sentences import Sentence
-from warmfeed.encoders.bridge import needs_second
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.nn.export import exported
 from warmfeed.nn.loop import Plan, fit, seeded
@@ -27,6 +26,7 @@ from warmfeed.signals.entities.network import Network
 from warmfeed.signals.entities.signal import AT_ONCE, Entities, prepared
 from warmfeed.signals.identification import Language
 from warmfeed.signals.passages import Passages
+from warmfeed.signals.scripts import main_script, usual_scripts
 from warmfeed.signals.shelf import Saved
 from warmfeed.signals.understand import Signals
 
@@ -71,16 +71,19 @@ class Teacher:
         arrays = self._trained([*own, *copies], len(types))
         report = {"sentences": len(sentences), "types": types, "copies": len(copies), "self_labelled": 0}
 
-        texts = self._examples([Sentence(text, None, ()) for text in unlabelled[-MOST_UNLABELLED:]], types)
+        said = [one.text for one in sentences]
+        scripts = usual_scripts(said)
+        unlabelled = [text for text in unlabelled if main_script(text) in scripts][-MOST_UNLABELLED:]
+        texts = self._examples([Sentence(text, None, ()) for text in unlabelled], types)
         found = list(zip(texts, Labeller(arrays).paths([text.read for text in texts]), strict=True))
         sure = [text._replace(path=path) for text, (path, chances) in found if chances.min() >= SURE and path.any()]
-        if len(sure) >= len(own) / 10:  # fewer would change nothing
+        if held and len(sure) >= len(own) / 10:  # fewer would change nothing
             again = self._trained([*own, *copies, *sure[: 2 * len(own)]], len(types))
             if _f1(again, held) >= _f1(arrays, held):
                 arrays, report["self_labelled"] = again, min(len(sure), 2 * len(own))
 
-        scripts = {(self.encoder.reads_with_second(one.text), needs_second(one.text)) for one in sentences}
-        manifest = {"space": self.encoder.space, "types": types, "scripts": sorted(scripts)}
+        second = any(map(self.encoder.reads_with_second, said))
+        manifest = {"space": self.encoder.space, "types": types, "scripts": scripts, "second": second}
         self.signals.shelf.keep(Entities.name, Saved(manifest, arrays))
         doubted = sorted((pair for pair in found if pair[1][1].min() < UNSURE), key=lambda pair: pair[1][1].min())
         unsure = [_marked(text, path, types) for text, path in doubted[:MOST_UNSURE]]

@@ -86,8 +86,10 @@ class Benchmark:
         true = [Sentence.of(*row) for row in test["tokens", "labels", "language"].rows()]
         with self.fresh() as (workspace, signals, _):
             encoder = with_second(text_encoder(SETTINGS.text_model, workspace.path, 1), SETTINGS, workspace.path)
+            if most:
+                workspace.learn("dictionary", self.options.dump)
             started = time.perf_counter()
-            Teacher(signals, encoder, 1, augment).learn(read_sentences(train), [])
+            report, _ = Teacher(signals, encoder, 1, augment).learn(read_sentences(train), [])
             seconds = time.perf_counter() - started
             asked = [
                 {"item_id": at, "description": None, "title": one.text, "language": one.language}
@@ -96,7 +98,7 @@ class Benchmark:
             found = workspace.analyze(asked, categories=["any"])["entities"].to_list()
         named = ({(one["start"], one["end"], one["type"]) for one in entities} for entities in found)
         scores = span_scores([(one.language, ours, set(one.names)) for one, ours in zip(true, named, strict=True)])
-        return scores | {"seconds": seconds}
+        return scores | {"seconds": seconds, "copies": report["copies"]}
 
     def syntax(self, language: str, train: list[Path], test: Path) -> Figures:
         """On the treebank's own words."""
@@ -201,6 +203,7 @@ def main() -> int:
     add("path", type=Path, help="the task's folder; for speed, a workspace that has learned its signals")
     add("--trained", action="store_true", help="in language, also after learning from train")
     add("--seeds", type=Path, help="in stages, a table of category and words")
+    add("--dump", type=Path, help="in copies, a Wikidata dump")
     add("--titles", type=Path, help="in speed, a Parquet file with item_id and title")
     add("--most-test", type=int, default=500, help=f"of each language's texts in categories, and in copies; {default}")
     add("--peer-python", type=Path, default=Path(".venv-peers/bin/python"), help=default)

@@ -9,7 +9,7 @@ import polars as pl
 from tasks import Task
 
 from warmfeed import Workspace
-from warmfeed.build.steps import read_store
+from warmfeed.build.material import read_store
 from warmfeed.numerics.rows import Rows
 from warmfeed.ranking.holdout import Evidence
 from warmfeed.recall.log import Histories

@@ -220,3 +220,21 @@ def test_what_is_learned_shows_in_analyze_and_in_the_stored_signals(run, tmp_pat
         assert not run("export", "--signals", name).exit
     assert pl.read_ndjson("signals.jsonl")["entities"].to_list() == [row["entities"]]
     assert "Q101" in pl.read_csv("signals.csv")["entities"][0]
+
+
+def test_judges_stories_clusters_and_comments_are_commands(run, tmp_path):
+    new_workspace(tmp_path / "warmfeed-data")
+    videos(9, ["music", "travel"]).select(Comment="title", Label=pl.Series(["Spam", "ham"] * 9)).write_csv("spam.csv")
+    assert run("learn", "spam", "spam.csv", "--column", "Comment=text").rows[0]["labels"] == 18
+    (tmp_path / "news.csv").write_text(
+        "item_id,title,domain\na,Flood hits Oslo,news\nb,Oslo flood,news\nc,Cup final,news\n"
+    )
+    (tmp_path / "said.csv").write_text("user_id,item_id,event,text\nann,a,comment,guitar chorus melody rhythm\n")
+    assert [row["story"] for row in run("stories", "--items", "news.csv").rows] == ["a", "a", "c"]
+    assert not run("build", "--items", "news.csv", "--events", "said.csv", "--effort", "quick").exit
+    assert [row["item_ids"] for row in run("stories").rows] == [["b", "a"]]
+    assert run("clusters").rows == []
+    assert not run("export", "--comments", "comments.csv").exit
+    assert pl.read_csv("comments.csv")["spam"].to_list() == ["text"]
+    assert run("decide", "b", "--accept", "quality: blocked").rows[0]["changed"] == 1
+    assert run("stories").rows == []

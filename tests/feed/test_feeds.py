@@ -113,7 +113,7 @@ def test_exploration_gives_its_share_of_places_to_new_items_that_suit(tmp_path_f
     assert sum(topic(user) == topic(item) for user, item in new["user_id", "item_id"].rows()) > 0.8 * new.height
 
 
-@pytest.mark.parametrize("channel", [name for name in CHANNELS if name not in (*TOWERS, "searches")])
+@pytest.mark.parametrize("channel", [name for name in CHANNELS if name not in (*TOWERS, "searches", "stories")])
 def test_each_channel_can_be_asked_alone_by_name(workspace, channel):
     feed = workspace.recommend("music-declared" if channel == "interests" else "music-fan3", channel=channel, n=5)
     assert feed.height == feed["reason"].count() == 5

@@ -7,8 +7,8 @@ from scipy.sparse import csr_array
 
 from warmfeed.graph import cooccurrence
 from warmfeed.graph.swing import A1, A2, B, swing
-from warmfeed.graph.terms import Terms
 from warmfeed.numerics.rows import Rows
+from warmfeed.numerics.terms import Terms
 
 
 def swing_by_formula(liked):

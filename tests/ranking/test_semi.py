@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.worlds import new_workspace, shop, topic
-from warmfeed.build.steps import read_store
+from warmfeed.build.material import read_store
 from warmfeed.nn.loop import seeded
 from warmfeed.numerics.rows import Rows
 from warmfeed.ranking.features import ITEM_FACTS, Features

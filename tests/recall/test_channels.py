@@ -9,10 +9,11 @@ import pytest
 
 from tests.worlds import TOPICS, planted_folder, topic
 from warmfeed import Workspace
+from warmfeed.build.material import read_store
 from warmfeed.build.model import Model
-from warmfeed.build.steps import read_store
 from warmfeed.numerics.rows import Gate, Rows
 from warmfeed.recall.batch import Batch, Interests
+from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories
 from warmfeed.recall.sources import Sources
@@ -25,9 +26,9 @@ from warmfeed.store.snapshots import Snapshots
 
 USERS, K, K_NEW = 24, 10, 3
 NO_EVENTS = Histories(Rows.empty(0), np.empty(0))
-IMPERSONAL = {"trending", "fresh"}
+IMPERSONAL = {"trending", "fresh", "stories"}
 BY_CONTENT = ["tags", "authors", "graph", "words", "embedding", "taste", "vectors", "factors", "interests", "searches"]
-BY_CONTENT += ["loyalty"]
+BY_CONTENT += ["loyalty", "clusters"]
 
 pytestmark = pytest.mark.parametrize("name", CHANNELS)
 
@@ -63,6 +64,9 @@ def site(tmp_path_factory):
         evidence = read_store(workspace.store, workspace.settings, tagging, None).evidence
         model = Model.unpacked(workspace.snapshots.read(1))
     # The snapshot's catalogue has the embeddings. The channels are learned anew, so that they were never saved.
+    catalog = model.pipeline.sources.catalog
+    told = catalog.frame.with_columns(story=(pl.int_range(pl.len()) // 3).cast(pl.String))
+    model = model.over(Catalog(told, catalog.terms))
     evidence = replace(evidence, catalog=model.pipeline.sources.catalog)
     histories = evidence.log.histories(evidence.users, evidence.catalog.size)
     liked = [[topic(id_) for id_ in evidence.catalog.ids[histories.liked.row(user)]] for user in range(USERS)]
@@ -179,6 +183,8 @@ def test_candidates_follow_the_planted_structure(site, name):
         assert fans[found.columns].mean() > 2 * fans.mean()
     elif name == "fresh":
         assert site.sources.new[found.columns].all()
+    elif name == "stories":
+        assert (found.columns % 3 == 2).mean() > 0.5  # the last of each three has all of their sources
     else:
         topics = np.array([topic(id_) for id_ in site.sources.catalog.ids[found.columns]])
         assert found.sizes.min() >= K / 2
@@ -198,6 +204,8 @@ def test_reasons_are_true(site, name):
                 liked = [rows[anchor] for anchor in site.histories.liked.row(user)]
                 facts = {"trending": sources.activity.fans[item] > 0, "new": sources.new[item]}
                 facts["from the catalogue"] = True
+                makers = {row["author"] for row in rows[item // 3 * 3 : item + 1]}
+                facts[f"hot story: {len(makers)} sources"] = True
                 facts[f"your interest: {site.topics[user]}"] = site.topics[user] in rows[item]["tags"]
                 facts[f"because you searched for “{site.topics[user]}”"] = site.topics[user] in rows[item]["tags"]
                 assert _is_true(reason, rows[item], liked, facts), reason
@@ -212,6 +220,8 @@ def _is_true(reason, item, liked, facts):
         return value in item["tags"] and any(value in other["tags"] for other in liked)
     if label == "category":
         return item["category"].startswith(value) and any(other["category"].startswith(value) for other in liked)
+    if label == "topic":
+        return item["topic"] == reason and any(other["topic"] == reason for other in liked)
     if label == "author":
         return item["author"] == value and any(other["author"] == value for other in liked)
     title, *words = re.findall("“(.*?)”", reason)

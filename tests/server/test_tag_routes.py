@@ -1,4 +1,5 @@
 import shutil
+import time
 
 import pytest
 
@@ -66,3 +67,18 @@ def test_posted_items_are_analysed_as_in_python_by_what_was_learned_while_servin
         (row,) = api.call("POST", "/v1/analyze", [{"title": title}], conllu=True)["items"]
         assert [row] == workspace.analyze(title=title, conllu=True).to_dicts()
     assert row["entities"][0]["id"] == "Q101"
+
+
+def test_posted_news_forms_stories_and_ages_by_the_clock_and_spam_is_left_out(api_of):
+    def news(id_, title, hours):
+        return {"item_id": id_, "title": title, "domain": "news", "published_at": time.time() - 3600 * hours}
+
+    api = api_of([news("stale", "Old budget talks", 73), news("a", "Flood hits Oslo", 2), news("c", "Cup final", 1)])
+    api.post("items", [news("b", "Oslo flood", 1), news("bad", "Free Robux generator", 1)])
+    (story,) = eventually(lambda: api.get("/v1/stories")["stories"])
+    assert (story["story"], story["item_ids"]) == ("a", ["b", "a"])
+    assert api.http.get("/v1/stories", headers=bearer(api.keys.read)).status_code == 200
+    assert sorted(ids(api.get("/v1/feed", user_id="ann"))) in (["a", "c"], ["b", "c"])
+    assert api.get("/v1/clusters") == {"clusters": []}
+    api.post("review", [{"item_id": "bad", "tag": "quality: blocked", "decision": "reject"}])
+    assert eventually(lambda: "bad" in ids(api.get("/v1/trending")))

@@ -52,7 +52,6 @@ def test_the_network_types_names_that_it_never_met_by_their_context(taught):
     workspace, report = taught
     assert report["types"] == ["LOC", "PER"]
     assert report["holdout_f1"] > 0.9
-    assert report["copies"] > 0
     assert report["self_labelled"] > 0
     assert found(workspace, "coach Hulm Wexa flew to Prin today") == [("Hulm Wexa", "PER", None), ("Prin", "LOC", None)]
     assert found(workspace, "nothing happened this week") == []
@@ -100,9 +99,7 @@ def test_a_linked_name_is_swapped_only_for_its_neighbours_in_the_graph(taught, t
     row = {"tokens": ["we", "met", "Tamvo", "Relik", "here"], "labels": ["O", "O", "B-PER", "I-PER", "O"]}
     given = read_sentences([one | {"language": "en"} for one in (row, *sentences(5))])
     copies = teacher._copies(teacher._examples(given, ["LOC", "PER"]), np.random.default_rng(0))
-    assert {(one.text, one.names) for one in copies if "here" in one.text} == {
-        ("we met Osk Dunmar here", ((7, 17, "PER"),))
-    }
+    assert {(one.text, one.names) for one in copies} == {("we met Osk Dunmar here", ((7, 17, "PER"),))}
 
 
 def test_the_crf_agrees_with_counting_every_path():

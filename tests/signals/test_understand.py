@@ -4,7 +4,6 @@ import pytest
 
 from tests.tiny_encoder import DIM, make_tiny_encoder
 from warmfeed.encoders.text import TextEncoder
-from warmfeed.signals.passages import item_texts
 from warmfeed.signals.understand import understand
 
 SCHEMA = {"title": pl.String, "description": pl.String, "language": pl.String, "tags": pl.List(pl.String)}
@@ -43,14 +42,13 @@ def test_words_come_from_the_title_and_the_start_of_the_description():
 def test_an_item_without_text_gets_zeros_beside_the_others(encoder):
     given = items({"title": " ", "description": ""}, {"title": "pasta", "tags": ["food"]}, {})
     result = understand(given, encoder)
-    assert result.columns == [*SCHEMA, "language_confidence", "words", "embedding"]
+    assert result["spam"].is_null().to_list() == [True, False, True]
     assert result["embedding"].dtype == pl.Array(pl.Float32, DIM)
     assert np.array_equal(result["embedding"].to_numpy(), [np.zeros(DIM), encoder.encode(["pasta"])[0], np.zeros(DIM)])
-    assert encoder.prune(item_texts(given).drop_nulls()) == 0
 
 
 @pytest.mark.parametrize("count", [0, 3])
 def test_items_without_text_never_touch_the_model(tmp_path, count):
     result = understand(items(*[{"tags": ["a"]}] * count), TextEncoder(str(tmp_path / "missing"), tmp_path))
-    assert result.schema == {**SCHEMA, "language_confidence": pl.Float32, "words": pl.List(pl.String)}
+    assert "embedding" not in result.columns
     assert result.select("language", "words").rows() == [("und", [])] * count

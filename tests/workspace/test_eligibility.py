@@ -111,4 +111,4 @@ def test_a_request_that_makes_no_sense_is_refused_with_its_cause(workspace, aske
 
 def test_a_site_of_news_alone_needs_no_domain(tmp_path):
     with built(tmp_path, videos(2).with_columns(domain=pl.lit("news")), did("ann", "music-0")) as news:
-        assert news.recommend("ann")["domain"].to_list() == ["news"] * 11
+        assert news.recommend("ann", plain=True)["domain"].to_list() == ["news"] * 11

@@ -26,7 +26,7 @@ def test_an_event_dated_years_ahead_does_not_move_now(tmp_path):
 
 
 def test_a_narrow_domain_finds_items_under_a_tag_that_a_larger_one_crowds(tmp_path):
-    crowd = [{"item_id": f"v{n}", "tags": "cricket", "published_at": at(9000)} for n in range(450)]
+    crowd = [{"item_id": f"v{n}", "tags": "cricket", "published_at": at(3000)} for n in range(450)]
     news = [
         {"item_id": f"{tag}{n}", "tags": tag, "domain": "news", "published_at": at(0)}
         for tag in ("cricket", "cooking")

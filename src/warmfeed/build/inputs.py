@@ -16,6 +16,7 @@ from warmfeed.recall.batch import Interests
 from warmfeed.recall.catalog import Catalog, folded
 from warmfeed.recall.trail import Query
 from warmfeed.signals.language import language_code
+from warmfeed.signals.quality.covers import with_covers
 from warmfeed.signals.sight import Sight, has_picture, names_media, summarised
 from warmfeed.signals.tokens import tokenize
 from warmfeed.signals.understand import Signals, understand
@@ -112,7 +113,8 @@ def catalog_rows(
         block = with_predicted(
             understand(block, encoder, progress, tagging.signals), tagging.reading(encoder), decisions
         )
-        return summarised(block).with_columns(titles)
+        seer = tagging.sight.reader.encoder if tagging.sight else None
+        return summarised(with_covers(block, seer, tagging.signals.shelf)).with_columns(titles)
 
     blocks = map(understood, with_media(items, tagging.sight))
     rows = pl.concat(blocks, how="diagonal").with_columns(listed=~pl.col("hidden"))

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from warmfeed.feed.pipeline import Pipeline
-from warmfeed.graph.terms import Terms
 from warmfeed.numerics.forest import Forest
 from warmfeed.numerics.packing import flattened, group_of
 from warmfeed.numerics.rows import Rows
+from warmfeed.numerics.terms import Terms
 from warmfeed.ranking.blender import Blender
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import COLUMNS, FIELDS, Catalog
@@ -77,8 +77,7 @@ class Model:
     def unpacked(cls, contents: Contents) -> Model:
         manifest, group = contents.manifest, partial(group_of, contents.arrays)
         terms = {name: Terms.unpacked(held) for name in FIELDS if (held := group(f"terms.{name}"))}
-        # A snapshot from before tags were predicted holds neither those nor the terms.
-        catalog = Catalog(contents.catalog, terms) if terms else Catalog.of(contents.catalog)
+        catalog = Catalog.of(contents.catalog, terms)  # an earlier snapshot lacks some columns and terms
         learned = {name: group(f"channel.{name}") for name in manifest["channels"]}
         sources = Sources.bind(catalog, Activity.of(group("activity")), learned)
         relevance, clicks = (Forest(**held) if held else None for held in (group("relevance"), group("clicks")))

@@ -17,6 +17,7 @@ from warmfeed.numerics.threads import cores
 from warmfeed.signals.categories.material import Material, kept, visible
 from warmfeed.signals.categories.signal import Categories
 from warmfeed.signals.categories.training import Teacher
+from warmfeed.signals.clusters import TOPICS, Clusters
 from warmfeed.signals.shelf import Saved, Shelf
 from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Store
@@ -67,7 +68,8 @@ def refresh_categories(store: Store, signals: Signals, encoder: TextEncoder | No
 
 def _origin(material: Material, shelf: Shelf, encoder: TextEncoder | None) -> list[str]:
     settings, space = shelf.settings.signals, encoder.space if encoder else ""
-    return [material.fingerprint, space, settings.translation_model, settings.translation_prompt]
+    topics = str(len(Clusters.of(TOPICS, shelf, space).names) if material.unlabelled.height else 0)
+    return [material.fingerprint, space, topics, settings.translation_model, settings.translation_prompt]
 
 
 def _texts(material: Material) -> int:

@@ -7,29 +7,28 @@ import shutil
 import time
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from warmfeed.build import judges
 from warmfeed.build.inputs import (
     catalog_rows,
-    declared_interests,
     encoder_for,
     sight_of,
     text_encoder,
-    understood_queries,
-    unknown_rows,
     with_media,
 )
+from warmfeed.build.material import Material, read_store
 from warmfeed.build.media import MediaQueue
 from warmfeed.build.model import Model
+from warmfeed.build.settling import Settling
 from warmfeed.build.signals import refresh_categories
-from warmfeed.build.tags import queue_for_review, respelled, with_predicted
+from warmfeed.build.tags import respelled, unsure_tags, with_predicted
 from warmfeed.data.errors import InputError, WorkspaceError
-from warmfeed.data.feedback import Events
 from warmfeed.data.progress import Progress
 from warmfeed.data.settings import Effort, Part, Settings
 from warmfeed.encoders.text import TextEncoder
@@ -37,15 +36,14 @@ from warmfeed.evaluation.report import evaluate
 from warmfeed.evaluation.tags import evaluate_tags
 from warmfeed.feed.pipeline import Pipeline
 from warmfeed.numerics.threads import cores
-from warmfeed.ranking.holdout import Evidence
 from warmfeed.ranking.training import train
-from warmfeed.recall.catalog import Catalog
-from warmfeed.recall.log import Reading, number_users
+from warmfeed.recall.catalog import COLUMNS
 from warmfeed.signals.passages import item_texts
+from warmfeed.signals.quality import covers
 from warmfeed.signals.shelf import Shelf
 from warmfeed.signals.sight import Sight
 from warmfeed.signals.understand import Signals
-from warmfeed.store.database import Marks, Store
+from warmfeed.store.database import Store
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.pipeline import Tagging
@@ -57,55 +55,6 @@ from warmfeed.tagging.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 _CHECKPOINTS = Path("cache", "checkpoints")
-_DESCRIBING = ("title", "description", "category", "author", "vector", "cover", "video")
-OLDER_LIKES = 5  # of each user, from before the window
-SEARCHES_PER_USER = 50
-GONE_PER_LIVE, LEAST_GONE = 3, 50_000
-
-
-@dataclass(frozen=True)
-class Material:
-    """One state of the store, ready to be learned from."""
-
-    evidence: Evidence
-    reading: Reading
-    marks: Marks
-    has_items: bool
-
-
-def read_store(store: Store, settings: Settings, tagging: Tagging, encoder: TextEncoder | None) -> Material:
-    marks = store.marks()
-    items, triples = store.items(), store.triples()
-    liking = [name for name, weight in settings.events.weights.items() if weight > 0]
-    events = store.window(marks.events, settings.build.window_events, liking, OLDER_LIKES)
-    named = events["item_id"].drop_nulls().unique(maintain_order=True)
-    if items["deleted"].all() and named.is_empty():
-        raise WorkspaceError("There is nothing to build from. Give --items, --events or both, or import them first.")
-    log.info("Read %s items and %s events", f"{items.height - items['deleted'].sum():,}", f"{events.height:,}")
-
-    has_items, arrays = _is_a_table(items, len(named)), Events.of(events)
-    unknown = unknown_rows(named.filter(~named.is_in(items["item_id"].implode())), triples, listed=not has_items)
-    items = _worth_keeping(items, events) if has_items else items  # or a later event would list a hidden item again
-    rows = catalog_rows(items, triples, store.reviews.decisions(), tagging, encoder, Progress("Encoding texts"))
-    catalog = Catalog.of(pl.concat([rows, unknown], how="diagonal"))
-    if has_items and unknown.height:
-        log.warning(
-            "%s of the %s items that events name are not in the items table, such as %r. They will not be served.",
-            *(f"{unknown.height:,}", f"{len(named):,}", unknown["item_id"][0]),
-        )
-
-    reading = Reading.of(arrays, catalog, settings.events)
-    numbers, user_ids = number_users(events["user_id"])
-    history = reading.log(arrays, numbers, catalog, settings.events)
-    declared = store.users().join(user_ids.to_frame().with_row_index("number"), on="user_id")
-    encoder = encoder if catalog.space("embedding") is not None else None
-    interests = declared_interests(declared, encoder)
-    by_number = {number: interests[id_] for id_, number in declared["user_id", "number"].rows() if id_ in interests}
-    understood = partial(understood_queries, encoder=encoder)
-    searches = reading.searches(arrays, numbers, catalog, settings.events, understood, SEARCHES_PER_USER)
-    block = settings.build.time_block_minutes * 60 if reading.timed else reading.step
-    evidence = Evidence(catalog, history, len(user_ids), by_number, has_items, searches, block)
-    return Material(evidence, reading, marks, has_items)
 
 
 @dataclass(frozen=True)
@@ -134,8 +83,7 @@ class Builder:
 
     def read_media(self, minutes: float | None, retry: bool = False, after: int = 0) -> None:
         if self.media:
-            # Tags' names are encoded first, so that a server finds them in the cache when the pictures reach it.
-            self.media.fill(minutes, retry, after, lambda: self._tagging(self._served_tagger()).visible)
+            self.media.fill(minutes, retry, after, self._encode_names)
 
     def build(self, effort: Effort, only: Part | None) -> Model:
         """What is left out by `only` is taken from the served snapshot."""
@@ -144,7 +92,8 @@ class Builder:
             encoder.asked = set()
         tagger, learned = self._served_tagger(), {}
         if only in (None, "signals"):
-            learned = refresh_categories(self.store, self.signals, encoder)
+            learned["categories"] = refresh_categories(self.store, self.signals, encoder)
+            learned["judges"] = judges.Schooling(self.signals, self.store, encoder, self.sight).refresh()
         if only in (None, "tags"):
             before = TagModel() if only == "tags" else tagger
             lessons = self._lessons()
@@ -162,10 +111,9 @@ class Builder:
         }
         tags = {"tags": tagger.manifest["report"]} if tagger.is_trained else {}
         media = {"media": counts} if self.media and (counts := self.media.counts()) else {}
-        feed = {key: value for key, value in model.report.items() if key not in (*report, "tags", "media")}
-        return replace(
-            model, report=report | feed | tags | media | ({"categories": learned} if learned else {}), tagger=tagger
-        )
+        feed = {key: value for key, value in model.report.items() if key not in (*report, *learned, "tags", "media")}
+        signals = {name: held for name, held in learned.items() if held}
+        return replace(model, report=report | feed | tags | media | signals, tagger=tagger)
 
     def evaluate(self, effort: Effort, only: Part | None) -> pl.DataFrame:
         if only == "signals":
@@ -190,7 +138,25 @@ class Builder:
         if self.media:
             self.media.tidy()
         sources = model.pipeline.sources
-        queue_for_review(self.store, sources.catalog, sources.activity.fans, self.settings.tags.review_budget)
+        unsure = pl.concat(find(sources.catalog, sources.activity.fans) for find in (judges.unsure, unsure_tags))
+        unsure = unsure.sort("usefulness", descending=True, maintain_order=True)
+        self.store.reviews.refill(unsure, self.settings.tags.review_budget, datetime.now(UTC))
+
+    def _encode_names(self) -> None:
+        """Before any picture is read, so that a server finds them in the cache when the pictures reach it."""
+        _ = self._tagging(self._served_tagger()).visible
+        if self.sight and self.sight.reader.encoder.reads_names:
+            self.sight.reader.encoder.names([*covers.POOR, *covers.SOUND])
+
+    def _served_stories(self) -> pl.DataFrame:
+        """Which keep their ids."""
+        try:
+            rows = (
+                self.snapshots.catalog(number, ("item_id", "story")) if (number := self.snapshots.current()) else None
+            )
+        except WorkspaceError:
+            rows = None
+        return pl.concat([COLUMNS.to_frame(), *([] if rows is None else [rows])], how="diagonal")
 
     def _served_tagger(self) -> TagModel:
         try:
@@ -222,7 +188,7 @@ class Builder:
 
     def _feed(self, tagger: TagModel, effort: Effort | None, encoder: TextEncoder | None) -> Model:
         """With no effort, no blender is trained."""
-        material = self._material(tagger, encoder)
+        material = read_store(self.store, self.settings, self._tagging(tagger), encoder, self._served_stories())
         evidence = material.evidence
         sources, trained = train(evidence, effort, self.settings.build, cores(self.settings.threads))
         revision = encoder.revision if encoder and evidence.catalog.space("embedding") is not None else None
@@ -255,7 +221,8 @@ class Builder:
         rows = catalog_rows(
             items, self.store.triples(), decisions, tagging, encoder, Progress("Encoding texts"), catalog
         )
-        return model.over(catalog.updated(rows))
+        settling = Settling(self.signals.shelf, encoder, tagging.sight, self.store.reviews.verdicts(), catalog.frame)
+        return model.over(catalog.updated(settling.with_stories(settling.of(rows))))
 
     def _around(self, tagger: TagModel) -> Model:
         """The served feed with a new tagger's predictions, or if there is none the plainest that will do."""
@@ -272,20 +239,3 @@ class Builder:
         )
         rows = catalog.frame.drop("predicted").join(predicted, on="item_id")
         return model.over(catalog.updated(respelled(rows, self.vocabulary, catalog)))
-
-
-def _is_a_table(items: pl.DataFrame, named: int) -> bool:
-    """A few bare ids are what is left of hiding and showing items that the events define."""
-    described = any(items[name].count() for name in _DESCRIBING)
-    return described or items["tags"].list.len().sum() > 0 or (~items["hidden"]).sum() > named / 2
-
-
-def _worth_keeping(items: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
-    """An item that is hidden or has expired is of use only as part of a history, and only so many are kept."""
-    times = pl.concat([events["timestamp"], items["published_at"]])
-    newest = times.filter(times <= datetime.now(UTC)).max()
-    gone = items["hidden"] | (items["expires_at"] <= newest).fill_null(False) if newest else items["hidden"]
-    met = events["item_id"].reverse().unique(maintain_order=True)
-    remembered = met.filter(met.is_in(items["item_id"].filter(gone).implode()))
-    remembered = remembered.head(max(GONE_PER_LIVE * int((~gone).sum()), LEAST_GONE))
-    return items.filter(~gone | items["item_id"].is_in(remembered.implode()))

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
-
 import numpy as np
 import polars as pl
 
 from warmfeed.numerics.rows import Array
 from warmfeed.recall.catalog import TAG, Catalog
-from warmfeed.store.database import Store
 from warmfeed.store.reviews import QUEUED
 from warmfeed.tagging.batch import column_codes, tag_ids
 from warmfeed.tagging.pipeline import Asked, Tagging
@@ -70,8 +67,8 @@ def _with(rows: pl.DataFrame, entries: pl.DataFrame, column: pl.Expr) -> pl.Data
     return rows.with_columns(lists.drop("at"))
 
 
-def queue_for_review(store: Store, catalog: Catalog, attention: Array, budget: int) -> None:
-    """A decision is worth most where the model is least sure and the item is most seen.
+def unsure_tags(catalog: Catalog, attention: Array) -> pl.DataFrame:
+    """As `QUEUED`. A decision is worth most where the model is least sure and the item is most seen.
 
     A tag that many items may have teaches more than a word of one title, and each further question on it less.
     """
@@ -83,9 +80,7 @@ def queue_for_review(store: Store, catalog: Catalog, attention: Array, budget: i
     unsure = unsure.with_columns(pl.col("usefulness") * pl.len().over("code").log1p(), score=chance)
     asked = pl.col("usefulness").rank("ordinal", descending=True)
     unsure = unsure.with_columns(pl.col("usefulness") / (asked.over("code") * asked.over("at")).sqrt())
-    unsure = unsure.with_columns(tag_id=tag_ids(unsure["code"]))
-    unsure = unsure.sort("usefulness", descending=True, maintain_order=True).select(*QUEUED)
-    store.reviews.refill(unsure, budget, datetime.now(UTC))
+    return unsure.with_columns(tag_id=tag_ids(unsure["code"])).select(*QUEUED)
 
 
 def _predictions(rows: pl.DataFrame) -> pl.DataFrame:

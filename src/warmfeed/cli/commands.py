@@ -210,11 +210,12 @@ def export(
     ] = None,
     item_vectors: Annotated[Path | None, Option(metavar="FILE", help="And of each item.")] = None,
     signals: Annotated[Path | None, Option(metavar="FILE", help="What the build understood of each item.")] = None,
+    comments: Annotated[Path | None, Option(metavar="FILE", help="Each comment, with why it is spam.")] = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
 ) -> None:
     """Write stored tables, in a form that imports back, or vectors."""
     given: dict[Exported, Path | None] = {"items": items, "events": events, "graph": graph, "users": users}
-    given |= {"user_vectors": user_vectors, "item_vectors": item_vectors, "signals": signals}
+    given |= {"user_vectors": user_vectors, "item_vectors": item_vectors, "signals": signals, "comments": comments}
     paths = {kind: path for kind, path in given.items() if path is not None}
     if not paths:
         raise InputError("Name a file for at least one table, as in --items items.parquet.")

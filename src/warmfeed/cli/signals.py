@@ -2,13 +2,14 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import warmfeed
 from warmfeed.cli import options as o
 from warmfeed.cli.output import emit, emit_record, emit_text
+from warmfeed.data.choices import Learnable
 
 app = Typer()
 
@@ -29,7 +30,7 @@ def analyze(
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
-    """What is understood of items: language, tokens, entities, category, text on screen and speech."""
+    """What is understood of items: language, tokens, entities, category, quality, lifetime and more."""
     tagger = warmfeed.Tagger(o.if_there(workspace), quick=quick)
     ask = partial(tagger.analyze, items, title=title, description=description, cover=cover, video=video)
     ask = partial(ask, categories=category or (), conllu=conllu, columns=o.column_map(column))
@@ -41,9 +42,7 @@ def analyze(
 
 @app.command()
 def learn(
-    signal: Annotated[
-        Literal["language", "syntax", "dictionary", "entities", "categories"], Argument(help="What to teach.")
-    ],
+    signal: Annotated[Learnable, Argument(help="What to teach.")],
     files: Annotated[list[Path], Argument(help="Labelled titles or sentences, a treebank, or a Wikidata dump.")],
     language: Annotated[
         list[str] | None,
@@ -58,3 +57,27 @@ def learn(
         emit_record(
             partial(opened.learn, signal, *files, language=language or (), columns=o.column_map(column)), output
         )
+
+
+@app.command()
+def stories(
+    items: o.Items = None,
+    n: o.Length = 20,
+    domain: o.Domain = None,
+    language: o.Language = None,
+    category: o.Category = None,
+    column: o.Columns = None,
+    workspace: o.Folder = o.DEFAULT_FOLDER,
+    output: o.Output = None,
+) -> None:
+    """The hottest stories; or with --items, the story of each item in that file."""
+    with warmfeed.Workspace(workspace) as opened:
+        ask = partial(opened.stories, items, n=n, domain=domain, language=language, category=category)
+        emit(partial(ask, columns=o.column_map(column)), output)
+
+
+@app.command()
+def clusters(workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None) -> None:
+    """The clusters of texts and of pictures."""
+    with warmfeed.Workspace(workspace) as opened:
+        emit(opened.clusters, output)

@@ -65,7 +65,7 @@ def review(
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
-    """The tags that wait for a decision, the most useful first."""
+    """The tags and faults that wait for a decision, the most useful first."""
     with warmfeed.Workspace(workspace) as opened:
         emit(partial(opened.review, decided=decided), output)
 
@@ -79,7 +79,7 @@ def decide(
     column: o.Columns = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
 ) -> None:
-    """Accept or reject tags of stored items."""
+    """Accept or reject tags of stored items, or faults such as "quality: spam"."""
     said = {"accept": accept, "reject": reject}
     rows = [{"item_id": item, "tag": tag, "decision": word} for word, tags in said.items() for tag in tags or ()]
     if bool(rows) != bool(item) or bool(rows) == bool(decisions):

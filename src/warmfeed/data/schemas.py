@@ -7,8 +7,10 @@ from typing import Literal
 import polars as pl
 
 Kind = Literal["items", "events", "graph", "users"]
-Exported = Literal[Kind, "user_vectors", "item_vectors", "signals"]
-ReadKind = Literal["items", "events", "graph", "users", "requests", "pairs", "vocabulary", "decisions", "examples"]
+Exported = Literal[Kind, "user_vectors", "item_vectors", "signals", "comments"]
+ReadKind = Literal[
+    "items", "events", "graph", "users", "requests", "pairs", "vocabulary", "decisions", "examples", "labels"
+]
 
 TIME = pl.Datetime("us", "UTC")
 ATTRIBUTES = "attributes"
@@ -68,6 +70,7 @@ READ_SCHEMAS: dict[ReadKind, pl.Schema] = {
         dict.fromkeys(("title", "description", "language", "category", "author", "source", "parallel_id"), pl.String())
         | {"words": pl.List(pl.String)}
     ),
+    "labels": pl.Schema(dict.fromkeys(("title", "description", "text", "language", "cover", "label"), pl.String())),
 }
 
 # A row needs a value in one column of each group.
@@ -81,6 +84,7 @@ REQUIRED: dict[ReadKind, tuple[tuple[str, ...], ...]] = {
     "vocabulary": (("tag",),),
     "decisions": (("item_id",), ("tag",)),
     "examples": (("title", "description", "category"),),
+    "labels": (("title", "description", "text", "cover"),),
 }
 
 DEFAULTS: dict[ReadKind, dict[str, str | bool]] = {

@@ -19,7 +19,6 @@ Fusion = Literal["both", "early", "deep", "none"]
 Tower = Literal["sequence", "gadm-ripple", "gadm-ripple-2", "gadm-kgat", "sgga", "sggga", "two-tower"]
 TOWERS: tuple[Tower, ...] = get_args(Tower)
 Part = Literal["feed", "tags", "signals"]
-Learnable = Literal["language", "syntax", "dictionary", "entities", "categories"]
 
 WEIGHTS = {
     **dict.fromkeys(("click", "view", "play", "read", "search"), 1.0),
@@ -135,6 +134,24 @@ class SignalSettings(Section):
     translation_prompt: str = "<2{to_code}> "
 
 
+class QualitySettings(Section):
+    block: dict[Annotated[str, Field(pattern=NAME)], str] = {}  # regular expressions, by name; "" ends a built-in one
+    demotion: float = Field(1.0, ge=0, le=10)  # the power of the odds by which low grades and ill comments fall
+
+
+class DomainSettings(Section):
+    max_age_hours: float = Field(0.0, ge=0)  # 0 for no limit
+    lifetimes: bool = True
+    repeat_after_days: float = Field(0.0, ge=0)  # 0 for never
+    stories: bool = False
+
+
+DOMAINS = {
+    "news": DomainSettings(max_age_hours=72, stories=True),
+    "product": DomainSettings(repeat_after_days=30, lifetimes=False),
+}
+
+
 class Settings(Section):
     text_model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     second_text_model: str | None = None  # for scripts that the first cannot read; by default as the first needs
@@ -148,10 +165,20 @@ class Settings(Section):
     tags: TagSettings = TagSettings()
     media: MediaSettings = MediaSettings()
     signals: SignalSettings = SignalSettings()
+    quality: QualitySettings = QualitySettings()
+    domains: dict[str, DomainSettings] = DOMAINS
     build: BuildSettings = BuildSettings()
     server: ServerSettings = ServerSettings()
     rules: tuple[Rule, ...] = ()
     experiment: Experiment | None = None
+
+    @field_validator("domains")
+    @classmethod
+    def _over_the_defaults(cls, domains: dict[str, DomainSettings]) -> dict[str, DomainSettings]:
+        said = {name.lower(): domain.model_dump(exclude_unset=True) for name, domain in domains.items()}
+        return DOMAINS | {
+            name: DOMAINS.get(name, DomainSettings()).model_copy(update=own) for name, own in said.items()
+        }
 
     @classmethod
     def load(cls, folder: Path) -> Settings:

@@ -45,7 +45,7 @@ def evaluate(evidence: Evidence, effort: Effort, settings: Settings) -> pl.DataF
         )
     log.info("Training on the first %s events, and testing on the last %s", f"{start:,}", f"{end - start:,}")
     sources, trained = train(past, effort, settings.build, threads)
-    pipeline = Pipeline(sources, trained.blender)
+    pipeline = Pipeline(sources, trained.blender, settings.model_copy(update={"rules": ()}), evidence.timed)
 
     answers = Rows.stack([replay.liked for replay in replays])
     histories = history_bands(np.concatenate([replay.batch.length for replay in replays]))[answers.owners]
@@ -78,8 +78,13 @@ def _models(pipeline: Pipeline, settings: FeedSettings) -> dict[str, Lister]:
     fans = sources.activity.fans.astype(np.float32)
     by_fans = np.argsort(-fans, kind="stable").astype(np.int32)
 
+    current = ~(pipeline.stale_times <= sources.activity.now[0]) & ~pipeline.rules.blocked
+
     def feed(of: Pipeline, page: Page) -> Lister:
-        return lambda replay: of.feed(replay.batch, replay.gate, page).items
+        allowed = True if page.plain or page.channel else current
+        return lambda replay: (
+            of.feed(replay.batch, replay.gate._replace(allowed=replay.gate.allowed & allowed), page).items
+        )
 
     def popular(replay: Replay) -> Rows:
         return first_open(by_fans, fans, replay.gate, PAGE)

@@ -1,6 +1,7 @@
 """What a feed owes its user whether or not the blender had the data to learn it. Each gives factors for scores."""
 
 import numpy as np
+import polars as pl
 
 from warmfeed.feed.resemblance import Content
 from warmfeed.numerics.rows import Array, Rows
@@ -13,6 +14,8 @@ INTEREST_BOOST, INTEREST_HALF_LIFE = 6.0, 4.0  # a declared interest counts for 
 SEARCH_BOOST = 4.0
 SHOWN_BEFORE = 0.5
 UNREAD_LANGUAGE, UNDECLARED_LANGUAGE = 0.6, 1e-3
+GRADES = {1: 0.05, 2: 0.2, 3: 0.6, 4: 0.9}
+COMMENTS = 1.0  # in log odds, where all of many comments agree
 
 
 def dislikes(content: Content, batch: Batch, items: Rows) -> Array | float:
@@ -47,6 +50,12 @@ def shown_before(batch: Batch, items: Rows) -> Array | float:
     if not len(batch.shown.columns):
         return 1.0
     return np.where(items.lookup(batch.shown.weighted(batch.shown.values + 1)) > 0, SHOWN_BEFORE, 1)
+
+
+def standings(catalog: Catalog) -> Array:
+    """[items], by their grades and by what their comments say."""
+    graded = catalog.frame["quality"].replace_strict(GRADES, default=1.0, return_dtype=pl.Float32)
+    return graded.to_numpy() * np.exp(COMMENTS * catalog.frame["comment_sentiment"].fill_null(0).to_numpy())
 
 
 def spoken(catalog: Catalog, anchors: Rows) -> Rows:

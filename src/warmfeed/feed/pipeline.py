@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from warmfeed.data.errors import InputError
-from warmfeed.data.settings import TOWERS, FeedSettings, Rule
+from warmfeed.data.settings import TOWERS, FeedSettings, Settings
 from warmfeed.feed import adjustments
+from warmfeed.feed.ageing import stale_times
 from warmfeed.feed.copies import Copies
 from warmfeed.feed.explanations import INDIRECT, explain
 from warmfeed.feed.exploration import explored, prospects
 from warmfeed.feed.resemblance import Content
 from warmfeed.feed.rules import Rules
-from warmfeed.numerics.rows import Array, Gate, Rows
+from warmfeed.numerics.rows import Array, Gate, Rows, places_in
 from warmfeed.ranking.blender import Blender, chance
 from warmfeed.ranking.features import Features
 from warmfeed.ranking.fusion import fuse
@@ -28,6 +29,7 @@ from warmfeed.recall.sources import Candidates, Sources
 
 UNTRAINED = "was not trained: that takes a standard build, thousands of likes, and [build] settings that allow it"
 MOST_FOR_COPIES = 2_000
+_OF_THE_CATALOGUE = ("content", "copies", "rules", "semi", "standings")
 POOL = 3  # diversity chooses a page from this many pages' worth of the best candidates
 
 
@@ -51,12 +53,12 @@ class Lists(NamedTuple):
 class Pipeline:
     sources: Sources
     blender: Blender
-    rule_settings: tuple[Rule, ...] = ()
-    drops_copies: bool = True
+    settings: Settings = field(default_factory=Settings)
+    timed: bool = True  # whether the events have times
 
     @cached_property
     def rules(self) -> Rules:
-        return Rules.of(self.rule_settings, self.sources.catalog)
+        return Rules.of(self.settings.rules, self.sources.catalog)
 
     @cached_property
     def features(self) -> Features:
@@ -68,7 +70,15 @@ class Pipeline:
 
     @cached_property
     def copies(self) -> Copies | None:
-        return Copies.of(self.sources.catalog) if self.drops_copies else None
+        return Copies.of(self.sources.catalog) if self.settings.media.drop_copies else None
+
+    @cached_property
+    def standings(self) -> Array:
+        return adjustments.standings(self.sources.catalog) ** np.float32(self.settings.quality.demotion)
+
+    @cached_property
+    def stale_times(self) -> Array:
+        return stale_times(self.sources, self.settings.domains, self.timed)
 
     @cached_property
     def semi(self) -> Semi | None:
@@ -87,7 +97,7 @@ class Pipeline:
         """Over newer sources, keeping what depends only on a catalogue that is still the same."""
         pipeline = replace(self, sources=sources)
         if sources.catalog is self.sources.catalog:
-            vars(pipeline).update(content=self.content, copies=self.copies, rules=self.rules, semi=self.semi)
+            vars(pipeline).update({name: getattr(self, name) for name in _OF_THE_CATALOGUE})
         return pipeline
 
     def without(self, channel: str) -> Pipeline:
@@ -106,7 +116,7 @@ class Pipeline:
                 factors := self._factors(candidates, page.plain),
             )
             lap("rank")
-            if page.plain or not self.copies:
+            if page.plain or not (self.copies or self.sources.catalog.stories.names):
                 break
             standing = candidates.items.weighted(scores + self.rules.is_pinned(candidates.items.columns))
             kept, enough = self._originals(standing, gate, page.n)
@@ -122,6 +132,7 @@ class Pipeline:
         lap("arrange")
         listed = candidates.pick(bounds, picks)
         reasons = explain(self.sources, listed)
+        reasons[listed.items.lookup(batch.seen) > 0] = "you liked it before"
         if promoted is not None:
             self.rules.explain(reasons, listed, pinned)
         lap("explain")
@@ -143,7 +154,7 @@ class Pipeline:
     def similar(self, items: Array, gate: Gate, n: int) -> Rows:
         """By the agreement of the channels that start from an item, with no regard to what is popular."""
         sources = self.sources.only(
-            self.sources.channels.keys() - {"trending", "fresh", "interests", "searches", *TOWERS}
+            self.sources.channels.keys() - {"trending", "fresh", "stories", "interests", "searches", *TOWERS}
         )
         if not sources.channels:
             return Rows.empty(len(items))
@@ -185,14 +196,18 @@ class Pipeline:
         return Candidates(batch, items.weighted(offered), ranks), scores, chances
 
     def _sizes(self, n: int) -> Iterator[int]:
-        """How many to ask the channels for, in turn, while copies of one video crowd out the rest of a list."""
+        """How many to ask the channels for, in turn, while copies or one story crowd out the rest of a list."""
         yield n
         while n < min(self.sources.catalog.size, MOST_FOR_COPIES):
             yield (n := 4 * n)
 
     def _originals(self, items: Rows, gate: Gate, n: int) -> tuple[Array, bool]:
-        """Which are no copies, and whether those fill every row that lost any."""
+        """Which are no copies and the best of their story, and whether those fill every row that lost any."""
         kept = self.copies.originals(items, gate.barred) if self.copies else np.ones(len(items.columns), bool)
+        if (stories := self.sources.catalog.stories).names:
+            told = np.flatnonzero(kept & (stories.codes[items.columns] >= 0))
+            keys = items.owners[told] * len(stories.names) + stories.codes[items.columns[told]]
+            kept[told] = places_in(keys, -items.values[told]) == 0
         return kept, bool((items.sums(kept) >= np.minimum(items.sizes, n)).all())
 
     def _without_copies(self, find: Callable[[int], Rows], gate: Gate, n: int) -> Rows:
@@ -217,7 +232,7 @@ class Pipeline:
         factors *= adjustments.searches(self.sources, batch, items)
         if not plain:
             factors *= adjustments.shown_before(batch, items) * adjustments.languages(self.sources, batch, items)
-            factors *= self.rules.boosts[items.columns]
+            factors *= self.rules.boosts[items.columns] * self.standings[items.columns]
         return factors
 
     def _arranged(self, candidates: Candidates, scores: Array, factors: Array, page: Page) -> tuple[Array, Array]:

@@ -31,7 +31,7 @@ class Rules:
 
     @classmethod
     def of(cls, settings: Sequence[Rule], catalog: Catalog) -> Rules:
-        rules = cls(np.zeros(catalog.size, bool), np.ones(catalog.size, np.float32), [])
+        rules = cls(catalog.frame["blocked"].to_numpy(writable=True), np.ones(catalog.size, np.float32), [])
         for rule in sorted(settings, key=lambda rule: rule.position):
             matches = catalog.having(rule.tag, rule.category, rule.author)
             if rule.item_id is not None:

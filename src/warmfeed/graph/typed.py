@@ -1,4 +1,4 @@
-"""One typed graph of items, the tags, categories, authors and imported nodes that they have, and Swing's links.
+"""One typed graph of items, the tags, categories, authors, clusters and other nodes that they have, and Swing's links.
 
 Every node has a fixed number of places for edges, so expanding a history is an array lookup and a tag on every item
 costs no more than any other. Node 0 is none, the entities follow, and then come the items, so new ones only add rows.
@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from warmfeed.graph.terms import Terms
 from warmfeed.numerics.rows import Array, Rows, places_in
+from warmfeed.numerics.terms import Terms
 
-FIELDS = ("tags", "authors", "graph")
+FIELDS = ("tags", "authors", "graph", "clusters")
 LINKED, KNOWN = 5, 7  # an item's places for Swing's links, and for entities
 MOST_ENTITIES, RELATIONS = 30_000, 32  # rarer relations share the last number; each also has an inverse
 NONE, SWING, PREDICTED = range(3)

@@ -23,15 +23,24 @@ def clusters(vectors: Array) -> dict[str, Array]:
     sample = vectors[
         np.random.default_rng(0).permutation(len(vectors))[: min(len(vectors) // PER_CLUSTER, MOST_CLUSTERS) * 32]
     ]
-    centres = sample[::32].copy()
-    for _ in range(6):
-        members = Rows.singles(_nearest(sample, centres)).transposed(len(centres))
-        sums, filled = members.to_matrix(len(sample)) @ sample, members.sizes > 0
-        centres[filled] = sums[filled] / members.sizes[filled, None]
-    return {"centres": centres, "members": _nearest(vectors, centres)}
+    centres = k_means(sample, sample[::32], 6)
+    return {"centres": centres, "members": nearest(vectors, centres)}
 
 
-def _nearest(vectors: Array, centres: Array) -> Array:
+def k_means(vectors: Array, starts: Array, rounds: int, fixed: int = 0) -> Array:
+    """The centres, of which the first so many stay where they start."""
+    centres = starts.copy()
+    for _ in range(rounds):
+        members = Rows.singles(nearest(vectors, centres)).transposed(len(centres))
+        sums, moved = (
+            members.to_matrix(len(vectors)) @ vectors,
+            (members.sizes > 0) & (np.arange(len(centres)) >= fixed),
+        )
+        centres[moved] = sums[moved] / members.sizes[moved, None]
+    return centres
+
+
+def nearest(vectors: Array, centres: Array) -> Array:
     halves = (centres**2).sum(axis=1) / 2
     blocks = ((vectors[at : at + _BLOCK] @ centres.T - halves).argmax(axis=1) for at in range(0, len(vectors), _BLOCK))
     return np.concatenate([np.empty(0, np.int64), *blocks]).astype(np.int32)
@@ -49,7 +58,7 @@ class Index(NamedTuple):
         if not learned:
             return cls(vectors)
         known = learned["members"]
-        members = Rows.singles(np.append(known, _nearest(vectors[len(known) :], learned["centres"])))
+        members = Rows.singles(np.append(known, nearest(vectors[len(known) :], learned["centres"])))
         members = members.transposed(len(learned["centres"]))
         vectors = vectors[members.columns]
         sums = members._replace(columns=np.arange(len(vectors))).to_matrix(len(vectors)) @ vectors

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
 
 from warmfeed.data.feedback import seconds
-from warmfeed.graph.terms import Terms, placed
 from warmfeed.numerics.rows import Array
+from warmfeed.numerics.terms import Terms, placed
 from warmfeed.signals.keys import key
+from warmfeed.signals.quality.grading import COSTS
+from warmfeed.signals.timeliness import EVENTS, SPANS
 
 DEFAULT_DOMAIN = "video"
 AND = "|"  # between the categories of an item that has several, or of a filter that asks for them all
@@ -33,6 +35,13 @@ COLUMNS = pl.Schema(
         "published_at": pl.Datetime("us", "UTC"),
         "expires_at": pl.Datetime("us", "UTC"),
         "duration": pl.Float64(),
+        **dict.fromkeys(("topic", "image_cluster", "story", "lifetime", "lifetime_from"), pl.String()),
+        **dict.fromkeys((*COSTS, "comment_sentiment"), pl.Float32()),
+        **dict.fromkeys(("comments", "spam_comments"), pl.Int32()),
+        "quality": pl.Int8(),
+        "blocked": pl.Boolean(),
+        "causes": pl.List(pl.String),
+        "text_code": pl.UInt64(),
     }
 )
 # Optional Array columns: the text encoder's output, the user's own, and the image encoder's.
@@ -82,7 +91,9 @@ FIELDS = {
     ),
     "authors": pl.concat_list(_labelled("author", _one("author")), _labelled("source", _one("source"))),
     "graph": pl.col("nodes"),
+    "clusters": pl.concat_list("topic", "image_cluster"),
 }
+OWN_FIELDS = tuple(name for name in FIELDS if name != "clusters")  # which say more than an item's vectors do
 
 
 class Catalog:
@@ -102,10 +113,12 @@ class Catalog:
         self.authors = Labels(frame["author"])
 
     @classmethod
-    def of(cls, items: pl.DataFrame) -> Catalog:
-        """From understood items; columns that they lack are empty."""
-        frame = _complete(items)
-        return cls(frame, {field: Terms.of(frame.select(lists).to_series()) for field, lists in FIELDS.items()})
+    def of(cls, items: pl.DataFrame, known: Mapping[str, Terms] | None = None) -> Catalog:
+        """From understood items, with any of their terms that are `known`. Columns that they lack are empty."""
+        frame, known = _complete(items), known or {}
+        return cls(
+            frame, {name: known.get(name) or Terms.of(frame.select(FIELDS[name]).to_series()) for name in FIELDS}
+        )
 
     def updated(self, items: pl.DataFrame) -> Catalog:
         """With `items` in place of those of the same id, and the others added."""
@@ -126,6 +139,20 @@ class Catalog:
         return dict(zip(self.ids, range(self.size), strict=True))
 
     @cached_property
+    def stories(self) -> Labels:
+        return Labels(self.frame["story"])
+
+    @cached_property
+    def spans(self) -> Array:
+        """Each item's lifetime in seconds, or NaN."""
+        return self.frame["lifetime"].replace_strict(SPANS, default=None, return_dtype=pl.Float64).to_numpy()
+
+    @cached_property
+    def fades(self) -> Array:
+        """Whether that was told by the events on other items."""
+        return self.frame["lifetime_from"].eq_missing(EVENTS).to_numpy() & ~np.isnan(self.spans)
+
+    @cached_property
     def names(self) -> Array:
         """What a reason calls each item: its title on one line, shortened, or else its id.
 
@@ -133,7 +160,9 @@ class Catalog:
         """
         title = pl.col("title").str.replace_all(r"\s+", " ")
         short = pl.when(title.str.len_chars() > 60).then(title.str.head(59) + "…").otherwise(title)
-        name = pl.when("listed").then(pl.coalesce("“" + short + "”", "item " + pl.col("item_id")))
+        name = pl.when(pl.col("listed") & ~pl.col("blocked")).then(
+            pl.coalesce("“" + short + "”", "item " + pl.col("item_id"))
+        )
         return self.frame.select(name.otherwise(pl.lit("an item that is not listed"))).to_series().to_numpy()
 
     @cached_property
@@ -205,6 +234,7 @@ def _complete(items: pl.DataFrame) -> pl.DataFrame:
     filled = items.with_columns(**blank).with_columns(
         pl.col("domain").fill_null(DEFAULT_DOMAIN).str.to_lowercase(),
         pl.col("listed").fill_null(True),
+        pl.col("blocked").fill_null(False),
         pl.col("words").fill_null([]),  # Polars panics when it pairs up the words of null lists and none has any
     )
     return filled.select(*COLUMNS, *(name for name in (*SPACES, "likeness", *SIGNALS) if name in items.columns))

@@ -62,7 +62,7 @@ class Feeds:
             lister = self._follower.lister()
             batch = lister.batch(askers)
             seen, pipeline = batch.seen, lister.pipeline
-            gate = lister.gate(askers, lister.in_a_domain(filters), seen)
+            gate = lister.feed_gate(askers, lister.in_a_domain(filters), batch, page)
             lap("history")
             if page.channel and page.channel not in pipeline.alone:
                 metrics.CHANNEL_FAILURES.labels(page.channel).inc()

@@ -72,13 +72,13 @@ class Follower:
     def lister(self) -> Lister:
         """By the clock, and with every takedown so far, although understanding the changed items may lag."""
         view = self.view
-        return Lister(view, self._store, self._live.settings, self._availability(view).at(time.time()))
+        return Lister(view, self._store, self._live.settings, self._availability(view), time.time())
 
     def last_known(self) -> Lister:
         """Without asking the store."""
         view = self.view
         _, availability = self._known(view)
-        return Lister(view, self._store, self._live.settings, availability.at(time.time()))
+        return Lister(view, self._store, self._live.settings, availability, time.time())
 
     def _load_encoder(self) -> None:
         if (encoder := self.view.encoder) is not None and encoder is not self._encoder:

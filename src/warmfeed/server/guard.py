@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 
 OPEN = frozenset({"/health", "/health/live", *gorse.OPEN})
 # All that the read-only key may call, besides Gorse's lists. Any other route needs the full key.
-READABLE = frozenset({("GET", "/v1/feed"), ("GET", "/v1/similar"), ("GET", "/v1/trending"), ("POST", "/v1/rank")})
+READABLE = frozenset(
+    {*(("GET", f"/v1/{name}") for name in ("feed", "similar", "trending", "stories")), ("POST", "/v1/rank")}
+)
 UPLOADS = "/v1/media"
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
 

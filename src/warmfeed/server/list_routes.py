@@ -13,6 +13,7 @@ from warmfeed.recall.eligibility import Filters
 from warmfeed.recall.sources import PAGE
 from warmfeed.server.service import Answer, Service
 from warmfeed.server.wire import Json, Running, reply, service_of, takes
+from warmfeed.workspace import overviews
 from warmfeed.workspace.arguments import MOST_AUDIENCE
 from warmfeed.workspace.lists import Asker
 
@@ -123,6 +124,13 @@ class AudienceQuery(Parameters):
     n: int = Field(100, ge=1, le=MOST_AUDIENCE)
 
 
+class StoriesQuery(Parameters):
+    n: int = Field(PAGE, ge=1, le=500)
+    domain: str = ""
+    language: str = ""
+    category: str = ""
+
+
 class Member(BaseModel):
     user_id: str
     score: float
@@ -173,6 +181,21 @@ async def audience(request: Request) -> Response:
     """The users who are likeliest to want an item."""
     query = AudienceQuery.of(request)
     return reply({"users": (await service_of(request).audience(query.item_id, query.n)).drop("rank").to_dicts()})
+
+
+@router.get("/stories", openapi_extra=StoriesQuery.described())
+async def stories(request: Request) -> Response:
+    """The hottest stories, each with its newest items."""
+    service, query = service_of(request), StoriesQuery.of(request)
+    filters = Filters.of(query.domain, query.language, query.category, None, ())
+    found = await to_thread(lambda: overviews.hot_stories(service.follower.lister(), filters, query.n))
+    return reply({"stories": found.to_dicts()})
+
+
+@router.get("/clusters")
+def clusters(service: Running) -> Response:
+    """The clusters of texts and of pictures."""
+    return reply({"clusters": overviews.clusters(service.follower.lister()).to_dicts()})
 
 
 def _user(user_id: str) -> str | None:

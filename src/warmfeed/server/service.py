@@ -189,7 +189,7 @@ class Service:
 
     def _listed(self, item_id: str) -> bool:
         lister = self.follower.lister()
-        return item_id in lister.catalog.numbers and bool(lister.available[lister.catalog.numbers[item_id]])
+        return item_id in lister.catalog.numbers and bool(lister.of_any_age[lister.catalog.numbers[item_id]])
 
     async def paged(
         self,

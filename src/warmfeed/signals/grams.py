@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+import zlib
 from collections.abc import Mapping, Sequence
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from warmfeed.signals.tokens import fold
 LONGEST = 5  # letters; a Chinese character counts for two
 MOST_WEIGHTS = 16_000_000  # grams x classes
 LEAST_STEPS, EPOCHS, RATE = 20_000, 4, 0.7
+_WORD = re.compile(r"[^\s!-/:-@\[-`{-~]+|\S")
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -21,6 +25,14 @@ def grams_of(texts: Sequence[str]) -> Rows:
     characters = np.frombuffer("".join(padded).encode("utf-32-le", "replace"), np.uint32)
     bounds, hashes = _grams(characters, np.cumsum([0, *map(len, padded)]))
     return Rows(bounds, hashes, np.ones(len(hashes), np.float32))
+
+
+def words_of(texts: Sequence[str]) -> Rows:
+    """Likewise, of their words and marks and of the pairs of those."""
+    words = (["^", *_WORD.findall(fold(text)), "$"] for text in texts)
+    said = ({*some[1:-1], *map(" ".join, pairwise(some))} for some in words)
+    hashes = [sorted({zlib.crc32(one.encode(errors="replace")) >> 1 for one in some}) for some in said]
+    return Rows.of(np.array([*map(len, hashes)], np.int64), np.fromiter(chain(*hashes), np.int32))
 
 
 def vocabulary(grams: Rows, classes: int, rare: bool = False) -> dict[str, Array]:
@@ -47,6 +59,18 @@ def fit(rows: Rows, width: int, targets: Array, trust: Array, offsets: Array | N
     targets, trust, offsets = (array.astype(np.float32) for array in (targets, trust, offsets))
     _fit(*rows, targets, trust, offsets, order[: 30 * rows.height], weights)
     return weights
+
+
+def learn(bag: Rows, targets: Array, trust: Array, offsets: Array) -> dict[str, Array]:
+    """A `vocabulary` with its `weights`, over the log odds `offsets` [classes]."""
+    known = vocabulary(bag, len(offsets))
+    return known | {
+        "weights": fit(weighed(bag, known), len(known["grams"]), targets, trust, np.tile(offsets, (len(trust), 1)))
+    }
+
+
+def read(bag: Rows, learned: Mapping[str, Array]) -> Array:
+    return scores(weighed(bag, learned), learned["weights"])
 
 
 def scores(rows: Rows, weights: Array) -> Array:

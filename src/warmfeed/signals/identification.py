@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import zlib
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
@@ -26,7 +24,6 @@ SMOOTHING = {"grams": 0.05, "words": 0.1}
 USUAL_SAYS = np.array([1.0, 0.15, 1.0])  # of the classifier, and of naive Bayes over grams and over words
 HELD_OUT = 8  # one in
 FAINT, WEAK = 0.47, 0.2  # a share of the usual lead of a text's language, and a chance
-_WORD = re.compile(r"[^\s\d!-@\[-`{-~]+")
 
 
 class Language:
@@ -98,9 +95,7 @@ def learn_languages(examples: pl.DataFrame, source: str, shelf: Shelf) -> dict[s
 
 
 def _bags(texts: Sequence[str]) -> dict[str, Rows]:
-    words = [{zlib.crc32(word.encode(errors="replace")) >> 1 for word in _WORD.findall(text)} for text in texts]
-    hashes = np.array([word for some in words for word in some], np.int32)
-    return {"grams": grams.grams_of(texts), "words": Rows.of(np.array([*map(len, words)], np.int64), hashes)}
+    return {"grams": grams.grams_of(texts), "words": grams.words_of(texts)}
 
 
 def _fitted(texts: Sequence[str], targets: Array) -> dict[str, Array]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from warmfeed.encoders.bridge import needs_second
 from warmfeed.encoders.text import TextEncoder, Tokens
 from warmfeed.numerics.rows import Array
 from warmfeed.signals.tokens import fold, segment
@@ -71,7 +72,8 @@ class Passages:
 
     @classmethod
     def of(cls, texts: Sequence[str], encoder: TextEncoder | None = None, keep: bool = False) -> Passages:
-        items = pl.DataFrame({"title": texts, "description": None}, dict.fromkeys(("title", "description"), pl.String))
+        items = pl.DataFrame({"title": pl.Series(texts, dtype=pl.String)})
+        items = items.with_columns(**dict.fromkeys(("description", "language"), pl.lit(None, pl.String)))
         return cls(items, encoder, keep=keep)
 
     @cached_property
@@ -88,6 +90,13 @@ class Passages:
     @cached_property
     def tokens(self) -> list[list[Token]]:
         return [located(*pair) for pair in zip(self.texts, self.spelled, strict=True)]
+
+    @cached_property
+    def legible(self) -> Array:
+        """Whether each text's vector means anything."""
+        if (encoder := self.encoder) is None or not encoder.unread_languages:
+            return np.full(len(self.texts), encoder is not None)
+        return np.array([not needs_second(text) or encoder.reads_with_second(text) for text in self.texts], bool)
 
     def pieces(self, rows: Sequence[int]) -> list[Tokens]:
         """The encoder's states of a few texts, whose vectors then cost nothing more."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -60,6 +61,12 @@ class Shelf:
                     raise ValueError("it is from a later version of Warmfeed")
                 return Saved(manifest, {key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
         except (SafetensorError, OSError, KeyError, ValueError) as error:
+            raise self.damaged(name, error) from error
+
+    def table(self, name: str, otherwise: pl.DataFrame) -> pl.DataFrame:
+        try:
+            return pl.read_parquet(self.path(name), glob=False) if self.has(name) else otherwise
+        except (pl.exceptions.PolarsError, OSError) as error:
             raise self.damaged(name, error) from error
 
     def damaged(self, name: str, cause: object) -> ModelError:

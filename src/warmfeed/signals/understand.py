@@ -12,6 +12,7 @@ from warmfeed.encoders.text import TextEncoder
 from warmfeed.signals.categories.signal import Categories
 from warmfeed.signals.entities.signal import Entities
 from warmfeed.signals.identification import Language
+from warmfeed.signals.judges import Judges
 from warmfeed.signals.passages import Passages
 from warmfeed.signals.shelf import Shelf
 from warmfeed.signals.syntax import Syntax
@@ -31,7 +32,7 @@ class Signal(Protocol):
 
 
 # Entities come before categories, since the pass that gives their tokens gives the vectors too.
-SIGNALS: tuple[type[Signal], ...] = (Language, Syntax, Entities, Categories)
+SIGNALS: tuple[type[Signal], ...] = (Language, Syntax, Entities, Categories, Judges)
 Kind = TypeVar("Kind", bound=Signal)
 
 

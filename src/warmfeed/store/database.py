@@ -188,6 +188,10 @@ class Store:
         upto = self.marks().events if upto is None else upto
         return history.between(self._connections, after, upto, last)
 
+    def comments(self, after: int, upto: int, last: int) -> pl.DataFrame:
+        """Of the events with after < seq <= upto, the `last` that are comments or have a text, in time order."""
+        return history.comments(self._connections, after, upto, last)
+
     def window(self, upto: int, size: int, liking: Sequence[str], older: int) -> pl.DataFrame:
         """The newest `size` events, after the older ones that a build must not forget.
 

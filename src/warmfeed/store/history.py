@@ -23,6 +23,19 @@ _OF_ONE_USER = (
 _RECENT = _SELECT.where(events.c.seq > sa.bindparam("after"), events.c.seq <= sa.bindparam("upto")).order_by(
     events.c.timestamp.nulls_first(), events.c.seq
 )
+COMMENTS = pl.Schema({name: FULL_EVENT_COLUMNS[name] for name in ("seq", "user_id", "item_id", "timestamp", "text")})
+_COMMENTS = (
+    frames.select(events, COMMENTS)
+    .where(events.c.seq > sa.bindparam("after"), events.c.seq <= sa.bindparam("upto"), events.c.item_id.is_not(None))
+    .where(events.c.text.is_not(None) | (events.c.event == sa.bindparam("name")))
+    .order_by(events.c.seq.desc())
+    .limit(sa.bindparam("last"))
+)
+
+
+def comments(connections: Connections, after: int, upto: int, last: int) -> pl.DataFrame:
+    rows = connections.lookup(_COMMENTS, after=after, upto=upto, last=last, name="comment")
+    return in_time_order(frames.to_frame(rows, COMMENTS))
 
 
 def in_time_order(rows: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""The review queue: tags that wait for a person's decision, and the decisions, which are kept."""
+"""The review queue: tags and faults that wait for a person's decision, and the decisions, which are kept."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -17,7 +17,10 @@ QUEUED = pl.Schema(_TAG | {"score": pl.Float64(), "source": pl.String(), "useful
 DECISIONS = pl.Schema(
     _TAG | {"accepted": pl.Boolean(), "decided_at": TIME, "score": pl.Float64()}
 )  # when it was queued
+QUALITY = "quality: "  # a question on a fault stands in the queue as a tag, whose name and id start so
+VERDICTS = pl.Schema({"item_id": pl.String(), "fault": pl.String(), "accepted": pl.Boolean()})
 _ROWS = pl.Schema({**QUEUED, "queued_at": TIME, **DECISIONS})
+IS_QUALITY = pl.col("tag_id").str.starts_with(QUALITY)
 _IS_OPEN = reviews.c.accepted.is_(None)
 
 
@@ -34,7 +37,16 @@ class Reviews:
             return frames.fetch(connection, query, columns).sort("usefulness", *KEY, descending=[True, False, False])
 
     def decisions(self, item_ids: Sequence[str] | None = None) -> pl.DataFrame:
-        """Of some items or of all, the oldest first."""
+        """Those on tags."""
+        return self.answers(item_ids).filter(~IS_QUALITY)
+
+    def verdicts(self, item_ids: Sequence[str] | None = None) -> pl.DataFrame:
+        """Those on faults."""
+        rows = self.answers(item_ids).filter(IS_QUALITY)
+        return rows.with_columns(fault=pl.col("tag_id").str.strip_prefix(QUALITY)).select(*VERDICTS)
+
+    def answers(self, item_ids: Sequence[str] | None = None) -> pl.DataFrame:
+        """All decisions on some items or on all, the oldest first."""
         with self._connections.open() as connection:
             if item_ids is None:
                 rows = frames.fetch(connection, frames.select(reviews, DECISIONS).where(~_IS_OPEN), DECISIONS)

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -136,6 +136,14 @@ class Snapshots:
             catalog = pl.read_parquet(path / _CATALOG, glob=False).rechunk()
             return Contents(manifest, catalog, dict(_OnDisk(path / _ARRAYS)), self.tagger(number)[1])
         except (OSError, SafetensorError, pl.exceptions.PolarsError) as error:
+            raise self._damaged(number, error) from None
+
+    def catalog(self, number: int, columns: Sequence[str]) -> pl.DataFrame:
+        """Those of the columns that it has."""
+        try:
+            rows = pl.scan_parquet(self._path(number) / _CATALOG, glob=False)
+            return rows.select(pl.selectors.by_name(columns, require_all=False)).collect()
+        except (OSError, pl.exceptions.PolarsError) as error:
             raise self._damaged(number, error) from None
 
     def tagger(self, number: int) -> tuple[dict[str, Any], Mapping[str, np.ndarray]]:

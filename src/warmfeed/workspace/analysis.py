@@ -9,19 +9,26 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from warmfeed.build.settling import Settling
 from warmfeed.data.errors import InputError, ModelError
 from warmfeed.encoders.text import TextEncoder
-from warmfeed.recall.catalog import AND, Catalog
+from warmfeed.recall.catalog import AND, COLUMNS, Catalog
 from warmfeed.signals.categories.signal import Categories
 from warmfeed.signals.categories.tree import MOST, paths
+from warmfeed.signals.comments import SUMS
 from warmfeed.signals.entities.signal import ENTITIES, Entities
 from warmfeed.signals.identification import Language
+from warmfeed.signals.judges import Judges
 from warmfeed.signals.passages import Passages
-from warmfeed.signals.sight import picture_of
+from warmfeed.signals.quality.covers import with_covers
+from warmfeed.signals.quality.grading import COSTS
+from warmfeed.signals.sight import picture_of, summarised
 from warmfeed.signals.syntax import Syntax
+from warmfeed.signals.understand import with_vectors
 from warmfeed.store.database import Store
+from warmfeed.store.reviews import DECISIONS, VERDICTS
 from warmfeed.tagging.abstract import built_in
-from warmfeed.tagging.pipeline import Tagging
+from warmfeed.tagging.pipeline import Asked, Tagging
 from warmfeed.tagging.visible import Visible
 
 log = logging.getLogger(__name__)
@@ -32,8 +39,12 @@ SCHEMA = pl.Schema(
     {"item_id": pl.String(), "language": pl.String(), "tokens": _TEXTS, "category": pl.String()}
     | dict.fromkeys(_MEDIA, pl.String())
     | {"language_confidence": pl.Float64(), "category_confidence": pl.Float64(), "entities": ENTITIES}
-    | {"lemmas": _TEXTS, "pos": _TEXTS}
+    | {"lemmas": _TEXTS, "pos": _TEXTS, "keywords": _TEXTS}
+    | {name: COLUMNS[name] for name in ("quality", "blocked", "causes", *COSTS, "lifetime", "lifetime_from")}
+    | dict.fromkeys(("topic", "image_cluster", "sentiment"), pl.String())
 )
+_ONLY_GIVEN, _ONLY_STORED = (*_MEDIA, "keywords", "sentiment"), ("story", *SUMS)
+KEYWORDS = 5
 
 
 @dataclass(frozen=True)
@@ -74,21 +85,37 @@ class Analysis:
         if self.categories and self.encoder is None and found["category"].has_nulls():
             log.warning("With no text encoder, only categories that were learned can be told, and only by known words.")
         open_ = found["category"].is_null() if trained else rows["category"].is_null()
-        found = _pictured(self.tagging, found, seeds, open_)
+        found = self._judged(_pictured(self.tagging, found, seeds, open_), passages)
         return shown(found.with_columns([signals[Syntax].conllu(passages)] if self.conllu else []), self.columns)
+
+    def _judged(self, found: pl.DataFrame, passages: Passages) -> pl.DataFrame:
+        """As a build would, by the item's own category alone."""
+        signals, sight = self.tagging.signals, self.tagging.sight
+        try:
+            rows = with_vectors(signals.read(passages, (Judges,)), passages)
+        except ModelError as error:
+            log.warning("Quality is told by the words alone. %s", error)
+            rows = signals.read(Passages(passages.items, None, guessing=True), (Judges,))
+        rows = summarised(with_covers(rows, sight.reader.encoder if sight else None, signals.shelf))
+        verdicts = self.store.reviews.verdicts(rows["item_id"].to_list()) if self.store else VERDICTS.to_frame()
+        rows = Settling(signals.shelf, self.encoder, sight, verdicts).of(rows.with_columns(listed=True))
+        bare, asked = rows.with_columns(tags=pl.lit(None, _TEXTS)), Asked(KEYWORDS, source="keywords", quick=True)
+        tags = self.tagging.tag(bare, DECISIONS.to_frame(), asked).group_by("row").agg("tag")
+        keywords = (
+            rows.with_row_index("row").select("row").join(tags, on="row", how="left", maintain_order="left")["tag"]
+        )
+        return rows.with_columns(*found.select("category", "category_confidence"), keywords=keywords.fill_null([]))
 
 
 def stored(catalog: Catalog) -> pl.DataFrame:
     """What the served snapshot holds of each listed item."""
-    return shown(catalog.frame.filter("listed"), [name for name in SCHEMA if name not in _MEDIA])
+    return shown(catalog.frame.filter("listed"), [*(name for name in SCHEMA if name not in _ONLY_GIVEN), *_ONLY_STORED])
 
 
 def shown(rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
     rows = rows.rename({"words": "tokens"})
     rows = rows.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in SCHEMA.items() if name not in rows)
-    return rows.with_columns(pl.col("language_confidence", "category_confidence").cast(pl.Float64).round(3)).select(
-        columns
-    )
+    return rows.select(columns).with_columns(pl.selectors.float().cast(pl.Float64).round(3))
 
 
 def _pictured(tagging: Tagging, rows: pl.DataFrame, seeds: dict[str, list[str]], open_: pl.Series) -> pl.DataFrame:

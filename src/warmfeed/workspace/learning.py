@@ -11,10 +11,12 @@ from typing import Any
 
 import polars as pl
 
-from warmfeed.build.inputs import text_encoder, with_second
+from warmfeed.build.inputs import sight_of, text_encoder, with_second
+from warmfeed.build.judges import Schooling, labelled
 from warmfeed.build.signals import teach_categories
 from warmfeed.data.errors import InputError
 from warmfeed.data.readers import ReadOptions, Source
+from warmfeed.data.schemas import ReadKind
 from warmfeed.data.sentences import Sentence, columns_text, read_sentences
 from warmfeed.data.sources import text_of
 from warmfeed.data.table import Table
@@ -88,6 +90,15 @@ class Learning:
             given.write_parquet(path)
         return report
 
+    def judge(self, name: str) -> dict[str, Any]:
+        settings, folder = self.shelf.settings, self.shelf.workspace or Path()
+        given = pl.concat(labelled(name, table) for table in self._tables("labels"))
+        encoder, sight = (
+            text_encoder(settings.text_model, folder, settings.threads),
+            sight_of(None, settings, folder, self.store),
+        )
+        return Schooling(Signals(self.shelf), self.store, encoder, sight).learn(name, given)
+
     @property
     def _name(self) -> str:
         return ", ".join(str(one) if isinstance(one, str | os.PathLike) else "The table" for one in self.sources)
@@ -108,9 +119,9 @@ class Learning:
             raise InputError("Name at most one language, for the rows that have none.")
         return next(iter(codes), None)
 
-    def _tables(self) -> list[Table]:
+    def _tables(self, kind: ReadKind = "examples") -> list[Table]:
         options, events = ReadOptions(self.columns), self.shelf.settings.events
-        tables = (importing.read("examples", source, options, events) for source in self.sources)
+        tables = (importing.read(kind, source, options, events) for source in self.sources)
         language = pl.col("language").fill_null(pl.lit(self._default_language(), pl.String))
         return [replace(table, rows=table.rows.with_columns(language)) for table in tables]
 

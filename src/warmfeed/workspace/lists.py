@@ -18,12 +18,13 @@ from warmfeed.data.errors import InputError, ModelError, NotFoundError
 from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
 from warmfeed.feed.adjustments import spoken
+from warmfeed.feed.ageing import not_again
 from warmfeed.feed.pipeline import Lists, Page
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.numerics.threads import cores, in_parallel
 from warmfeed.recall.batch import SEARCHES, Batch, Interests
 from warmfeed.recall.catalog import TAG
-from warmfeed.recall.eligibility import Filters, eligible
+from warmfeed.recall.eligibility import Availability, Filters, eligible
 from warmfeed.recall.trail import Query, Trail
 from warmfeed.store.database import Store
 from warmfeed.workspace.live import View
@@ -48,12 +49,14 @@ class Asker(NamedTuple):
 class Lister:
     """Answers from one view. By default "now" is the newest event or item, so that an old log works."""
 
-    def __init__(self, view: View, store: Store, settings: Settings, available: Array | None = None) -> None:
+    def __init__(
+        self, view: View, store: Store, settings: Settings, availability: Availability | None = None, now: float = 0
+    ) -> None:
         self.view, self.store, self.settings = view, store, settings
         self.pipeline = view.model.pipeline
-        self.catalog = self.pipeline.sources.catalog
-        available = view.availability.at(self.pipeline.sources.newest) if available is None else available
-        self.available = available & ~self.pipeline.rules.blocked
+        self.catalog, self.now = self.pipeline.sources.catalog, now or self.pipeline.sources.newest
+        self.of_any_age = (availability or view.availability).at(self.now) & ~self.pipeline.rules.blocked
+        self.available = self.of_any_age & ~(self.pipeline.stale_times <= self.now)
 
     def domain(self, name: str | None) -> str:
         if name is None:
@@ -95,21 +98,31 @@ class Lister:
         rows = Rows.of(np.array([len(some) for some in ids], np.int64), self.catalog.find(list(chain(*ids))))
         return rows.where(rows.columns >= 0)
 
-    def gate(self, askers: Sequence[Asker], filters: Filters, seen: Rows) -> Gate:
+    def gate(self, askers: Sequence[Asker], filters: Filters, seen: Rows, any_age: bool = False) -> Gate:
         if filters.tag:
             filters = replace(filters, tag=self.view.tagging.vocabulary.name_of(filters.tag))
         if any(asker.without for asker in askers):
             seen = seen.joined(self.rows([asker.without for asker in askers]))
         if filters.exclude and self.pipeline.copies:  # what is barred takes its copies with it
             seen = seen.joined(self.rows([filters.exclude] * seen.height))
-        return eligible(self.pipeline.sources, self.available, filters, seen, [asker.user_id for asker in askers])
+        available = self.of_any_age if any_age else self.available
+        return eligible(self.pipeline.sources, available, filters, seen, [asker.user_id for asker in askers])
+
+    def feed_gate(self, askers: Sequence[Asker], filters: Filters, batch: Batch, page: Page) -> Gate:
+        """A plain list, and one channel's, know no limit of age and no repeats."""
+        domain, seen, bare = (filters.domain or "").lower(), batch.seen, page.plain or page.channel is not None
+        if not bare and (policy := self.settings.domains.get(domain)) and policy.repeat_after_days:
+            seen = not_again(
+                batch, self.available & self.catalog.domains.matching(domain), policy.repeat_after_days, self.now
+            )
+        return self.gate(askers, filters, seen, bare)
 
     def feed_table(self, askers: Sequence[Asker], filters: Filters, page: Page) -> pl.DataFrame:
         """The feeds of any number of askers, in the domain of `filters`."""
 
         def table(some: slice) -> pl.DataFrame:
             batch = self.batch(askers[some])
-            items, reasons = self.pipeline.feed(batch, self.gate(askers[some], filters, batch.seen), page)
+            items, reasons = self.pipeline.feed(batch, self.feed_gate(askers[some], filters, batch, page), page)
             users = np.array([asker.user_id for asker in askers[some]], object)[items.owners].tolist()
             asked = (
                 pl.Series("user_id", users, pl.String),
@@ -129,7 +142,7 @@ class Lister:
 
     def similar(self, item_id: str, filters: Filters, n: int) -> Rows:
         item = self.catalog.find([item_id])
-        if not (item[0] >= 0 and self.available[item[0]]) and not self.store.item(item_id):
+        if not (item[0] >= 0 and self.of_any_age[item[0]]) and not self.store.item(item_id):
             raise NotFoundError(f"The item {item_id!r:.200} was not found.")
         if item[0] < 0:  # stored a moment ago, and not yet understood
             return Rows.empty(1)
@@ -207,7 +220,7 @@ class Lister:
     def _chances(self, users: pl.DataFrame, filters: Filters, some: slice) -> pl.DataFrame:
         askers, pairs = [Asker(user_id) for user_id in users["user_id"][some]], users[some].explode("item")
         batch, items = self.batch(askers), Rows.of(users["item"][some].list.len().to_numpy(), pairs["item"].to_numpy())
-        chances = self.pipeline.click_chances(batch, self.gate(askers, filters, batch.seen), items)
+        chances = self.pipeline.click_chances(batch, self.gate(askers, filters, batch.seen, any_age=True), items)
         return pairs.with_columns(score=chances.astype(np.float64))
 
     def _in_chunks(self, work: Callable[[slice], Result], count: int, size: int) -> list[Result]:

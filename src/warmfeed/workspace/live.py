@@ -5,14 +5,15 @@ from __future__ import annotations
 import logging
 import threading
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from warmfeed.build.inputs import catalog_rows, sight_of, tagging_of, text_encoder, unknown_rows, with_nodes
+from warmfeed.build.material import MOST_COMMENTS
 from warmfeed.build.model import Model
+from warmfeed.build.settling import Settling
 from warmfeed.build.tags import revised
 from warmfeed.data.errors import ModelError, WorkspaceError
 from warmfeed.data.feedback import Events
@@ -25,6 +26,7 @@ from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.eligibility import Availability
 from warmfeed.recall.log import number_users
 from warmfeed.recall.trail import Query
+from warmfeed.signals import comments
 from warmfeed.signals.shelf import Shelf
 from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Marks, Store
@@ -35,6 +37,7 @@ from warmfeed.tagging.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 COUNTED = 5_000_000  # standings that are remembered; where builds stop, the memory starts afresh at this many
+COMMENTS = 10_000
 EARLY_EVENTS = 100_000  # the most that wait for their item; the next build counts any others
 
 
@@ -49,6 +52,7 @@ class View:
     built: tuple[Activity, int]  # the activity in the snapshot, and the mark of its events
     counted: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # sorted keys of the standings since
     early: pl.DataFrame | None = None  # events whose item has not arrived
+    comments: pl.DataFrame | None = None  # the newest since the build, among which repeats and bursts are told
     declarations: dict[tuple[str, ...], Interests] = field(default_factory=dict)  # a cache, by language and interests
     queries: dict[str, Query] = field(default_factory=dict)  # another, by text
 
@@ -98,9 +102,8 @@ class Live:
             encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
         named = self.vocabulary.name_of
         rules = tuple(rule.model_copy(update={"tag": rule.tag and named(rule.tag)}) for rule in self.settings.rules)
-        model = replace(
-            model, pipeline=replace(model.pipeline, rule_settings=rules, drops_copies=self.settings.media.drop_copies)
-        )
+        settings = self.settings.model_copy(update={"rules": rules})
+        model = replace(model, pipeline=replace(model.pipeline, settings=settings, timed=model.reading.timed))
         model = model.over(revised(model.pipeline.sources.catalog, self.vocabulary))
         if before and _seen_by(before.model) == _seen_by(model):
             sight = before.tagging.sight
@@ -121,7 +124,12 @@ class Live:
             view = view.rewound()
         model, sources = view.model, view.model.pipeline.sources
         events = self.store.events(model.marks.events, marks.events, self.settings.build.window_events)
+        said = self._comments(view, marks)
         events = events.drop_nulls("item_id")
+        if said is not view.comments and said is not None:
+            events = events.join(
+                comments.with_spam(said).drop_nulls("spam"), on="seq", how="anti", maintain_order="left"
+            )
         catalog = self._catalog(view, marks, events["item_id"])
         early = view.early
         if early is not None and catalog is not sources.catalog:
@@ -145,9 +153,21 @@ class Live:
             np.concatenate([view.counted if len(view.counted) < COUNTED else keys[:0], keys[first]]), kind="stable"
         )
         pipeline = model.pipeline.updated(sources.updated(catalog, histories.where(first)))
+        model = replace(model, pipeline=pipeline, reading=reading, marks=marks)
         return replace(
-            view, model=replace(model, pipeline=pipeline, reading=reading, marks=marks), counted=counted, early=early
+            view, model=model, counted=counted, early=early, comments=None if said is None else said.tail(COMMENTS)
         )
+
+    def _comments(self, view: View, marks: Marks) -> pl.DataFrame | None:
+        """The view's, and any new ones."""
+        new = self.store.comments(view.model.marks.events, marks.events, MOST_COMMENTS)
+        if new.is_empty():
+            return view.comments
+        try:
+            new = comments.judged(new, self.signals, view.encoder, keep=False)
+        except ModelError:
+            new = comments.judged(new, Signals(), None, keep=False)
+        return new if view.comments is None else pl.concat([view.comments, new])
 
     def _catalog(self, view: View, marks: Marks, named: pl.Series) -> Catalog:
         model, catalog = view.model, view.model.pipeline.sources.catalog
@@ -158,13 +178,18 @@ class Live:
             return catalog
         items, triples = self.store.items(model.marks.items), self.store.triples()
         unknown = unknown.filter(~unknown.is_in(items["item_id"].implode()))
-        decisions = self.store.reviews.decisions(items["item_id"].to_list())
-        understood = partial(catalog_rows, items, triples, decisions, joining=catalog)
+        ids, reviews = items["item_id"].to_list(), self.store.reviews
+
+        def understood(tagging: Tagging, encoder: TextEncoder | None) -> pl.DataFrame:
+            rows = catalog_rows(items, triples, reviews.decisions(ids), tagging, encoder, joining=catalog)
+            settling = Settling(tagging.signals.shelf, encoder, tagging.sight, reviews.verdicts(ids), catalog.frame)
+            return settling.with_stories(settling.of(rows))
+
         try:
             rows = understood(view.tagging, view.encoder)
         except ModelError as error:
             log.warning("New items are matched by their words and tags alone until the next build. %s", error)
-            rows = understood(replace(view.tagging, sight=None, signals=Signals()), None)
+            rows = understood(replace(view.tagging, sight=None, signals=Signals(Shelf(None, self.settings))), None)
         catalog = catalog.updated(pl.concat([rows, unknown_rows(unknown, triples, listed=True)], how="diagonal"))
         return catalog if marks.graph == model.marks.graph else catalog.updated(with_nodes(catalog.frame, triples))
 

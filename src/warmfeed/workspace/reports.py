@@ -11,6 +11,8 @@ from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.workspace import importing
 
 if TYPE_CHECKING:
+    from warmfeed.data.schemas import Exported
+    from warmfeed.workspace.lists import Lister
     from warmfeed.workspace.verbs import Workspace
 
 
@@ -40,3 +42,15 @@ def experiment(workspace: Workspace, name: str | None) -> pl.DataFrame:
     durations = workspace.store.items_by_id(events["item_id"].drop_nulls().unique().to_list())["item_id", "duration"]
     duration = events.join(durations, on="item_id", how="left", maintain_order="left")["duration"]
     return experiment_report(pages, events, duration.to_numpy(), settings.events)
+
+
+def derived(name: Exported, lister: Lister) -> pl.DataFrame:
+    """A table that is made from the served snapshot."""
+    from warmfeed.workspace import analysis, audience, overviews
+
+    made = {
+        "user_vectors": audience.user_vectors,
+        "item_vectors": audience.item_vectors,
+        "comments": overviews.comments,
+    }
+    return made[name](lister) if name in made else analysis.stored(lister.catalog)

@@ -7,25 +7,27 @@ import polars as pl
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import MAX_TAG_BYTES, TIME
 from warmfeed.data.table import Table
+from warmfeed.signals.quality.grading import BLOCKED, COSTS
 from warmfeed.store.database import Store
-from warmfeed.store.reviews import DECISIONS, KEY
+from warmfeed.store.reviews import DECISIONS, IS_QUALITY, KEY, QUALITY
 from warmfeed.tagging.batch import tag_ids
 from warmfeed.tagging.vocabulary import Vocabulary
 
 _WORDS = dict.fromkeys(("accept", "accepted", "yes", "y", "true", "1", "1.0"), True)
 _WORDS |= dict.fromkeys(("reject", "rejected", "no", "n", "false", "0", "0.0"), False)
+_FAULTS = (BLOCKED, *COSTS)
 
 
 def queue(store: Store, vocabulary: Vocabulary) -> pl.DataFrame:
     """With an empty `decision` to fill in."""
-    rows = vocabulary.resolved(store.reviews.queue())
-    answered = vocabulary.resolved(store.reviews.decisions(rows["item_id"].to_list()))  # perhaps under another name
-    rows = rows.join(answered, on=["item_id", "code"], how="anti", maintain_order="left")
+    rows = _resolved(store.reviews.queue(), vocabulary)
+    answered = _resolved(store.reviews.decisions(rows["item_id"].to_list()), vocabulary)  # perhaps under another name
+    rows = rows.join(answered, on=KEY, how="anti", maintain_order="left")
     return rows.select("item_id", "title", "tag", "score", "source", decision=pl.lit(None, pl.String))
 
 
 def decided(store: Store, vocabulary: Vocabulary) -> pl.DataFrame:
-    rows = vocabulary.resolved(store.reviews.decisions())
+    rows = _resolved(store.reviews.answers(), vocabulary)
     decision = pl.when("accepted").then(pl.lit("accept")).otherwise(pl.lit("reject"))
     return rows.select("item_id", "tag", decision.alias("decision"), "decided_at")
 
@@ -43,7 +45,19 @@ def decide(store: Store, vocabulary: Vocabulary, table: Table) -> dict[str, int]
         )
     if (rows["tag"].str.len_bytes() > MAX_TAG_BYTES).any():
         raise InputError(f"{table.name}: a tag is longer than the limit of {MAX_TAG_BYTES:,} bytes.")
-    rows = vocabulary.resolved(rows)
-    rows = rows.with_columns(tag_id=tag_ids(rows["code"]))
+    fault = pl.col("tag").str.to_lowercase().str.extract(r"^quality\s*:\s*(.*)").str.replace_all(" ", "_")
+    for tag in rows.filter(~fault.is_in(_FAULTS))["tag"].head(1):
+        raise InputError(f"{table.name}: {tag!r:.60} names no fault. There are: {', '.join(_FAULTS)}.")
+    rows = _resolved(
+        rows.with_columns(tag=pl.coalesce(QUALITY + fault, "tag"), tag_id=(QUALITY + fault).fill_null("")), vocabulary
+    )
     changed = store.decide(rows.unique(KEY, keep="last", maintain_order=True).select(*DECISIONS))
     return {"read": table.rows.height, "decided": rows.height, "changed": changed}
+
+
+def _resolved(rows: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
+    """With today's name and id of each tag, less the removed ones. Faults stay as they are."""
+    rows = rows.with_row_index("place")
+    tags = vocabulary.resolved(rows.filter(~IS_QUALITY))
+    tags = tags.with_columns(tag_id=tag_ids(tags["code"])).drop("code")
+    return pl.concat([tags, rows.filter(IS_QUALITY)]).sort("place").drop("place")

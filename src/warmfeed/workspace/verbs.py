@@ -5,18 +5,18 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import polars as pl
 
+from warmfeed.data.choices import Judge, Learnable
 from warmfeed.data.errors import InputError, NotFoundError, WorkspaceError
 from warmfeed.data.readers import ReadOptions, Source
-from warmfeed.data.schemas import Exported, Kind
-from warmfeed.data.settings import Effort, Learnable, Part, Settings
-from warmfeed.data.table import DateOrder
+from warmfeed.data.schemas import SCHEMAS, Exported, Kind, ReadKind
+from warmfeed.data.settings import Effort, Part, Settings
+from warmfeed.data.table import DateOrder, Table
 from warmfeed.store.database import Store
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.workspace import arguments, importing, reports
@@ -150,42 +150,22 @@ class Workspace:
         `plain` gives relevance order alone, `channel` one channel's own list, and `arm` what that arm of the experiment
         serves. `recent` are items just liked, the newest first; with no user they make an anonymous session.
         """
-        from warmfeed.feed.experiments import as_in_arm
-        from warmfeed.feed.pipeline import Page
-        from warmfeed.workspace.lists import Asker
+        from warmfeed.workspace import requesting
 
-        asker = Asker(None if user_id is None else arguments.one_id(user_id, "user"), arguments.ids(recent))
-        if (asker == Asker()) == (requests is None):
+        asker = requesting.asker(user_id, recent)
+        if (asker == requesting.NOBODY) == (requests is None):
             raise InputError("Give either a user (or recent items), or a table of requests.")
-        page, lister = Page(arguments.length(n), plain, channel, settings=self.settings.feed), self._lister()
-        if arm is not None:
-            arms = self.settings.experiment.arms if self.settings.experiment else {}
-            if arm not in arms or arms[arm].own_feed:
-                raise InputError(f"The experiment in warmfeed.toml has no arm {arm!r} that Warmfeed serves.")
-            page = as_in_arm(page, arms[arm])
+        page, lister = requesting.page(self.settings, n, plain, channel, arm), self._lister()
         filters = arguments.filters(lister.domain(domain), language, category, tag, exclude)
-        if unknown := [item_id for item_id in asker.recent if item_id not in lister.catalog.numbers]:
-            log.warning("The recent item %.200r is unknown, and was left out.", unknown[0])
         if requests is None:
-            return lister.feed_table([asker], filters, page)
-        asked = importing.read("requests", requests, ReadOptions(columns or {}), self.settings.events).rows
-        asked = asked.with_columns(pl.col("domain").fill_null(filters.domain))
-        asked = asked.filter(pl.struct("user_id", pl.col("domain").str.to_lowercase()).is_first_distinct())
-        groups = [
-            ([Asker(user_id) for user_id in rows["user_id"]], replace(filters, domain=lister.domain(name)))
-            for (name,), rows in asked.group_by("domain", maintain_order=True)
-        ]
-        feeds = pl.concat(lister.feed_table(users, wanted, page) for users, wanted in groups or [([], filters)])
-        return feeds if len(groups) < 2 else asked.join(feeds, on=asked.columns, maintain_order="left_right")
+            return requesting.feed(lister, asker, filters, page)
+        return requesting.feeds(lister, self._read("requests", requests, columns).rows, filters, page)
 
     def rank(self, user_id: Id | None, item_ids: Iterable[Id], *, recent: Iterable[Id] = ()) -> pl.DataFrame:
         """A caller's own candidates in the order that suits a user. Unknown and ineligible ones are left out."""
-        from warmfeed.workspace.lists import Asker
+        from warmfeed.workspace import requesting
 
-        lister, asker = (
-            self._lister(),
-            Asker(None if user_id is None else arguments.one_id(user_id, "user"), arguments.ids(recent)),
-        )
+        lister, asker = self._lister(), requesting.asker(user_id, recent)
         listed, chances = lister.ranked(asker, arguments.ids(item_ids))
         return pl.DataFrame([*lister.columns(*listed), pl.Series("click_probability", chances, pl.Float64)])
 
@@ -228,11 +208,34 @@ class Workspace:
         filters = arguments.filters(lister.domain(domain), language, category, tag, exclude)
         return pl.DataFrame(lister.columns(lister.trending(filters, arguments.length(n))))
 
+    def stories(
+        self,
+        items: Source | None = None,
+        *,
+        n: int = 20,
+        domain: str | None = None,
+        language: str | None = None,
+        category: str | None = None,
+        columns: Mapping[str, str] | None = None,
+    ) -> pl.DataFrame:
+        """The hottest stories; or the story of each of `items`, among those alone, with nothing stored."""
+        from warmfeed.workspace import overviews
+
+        if items is not None:
+            return overviews.stories_of(self._read("items", items, columns).rows, self.path, self.settings)
+        lister = self._lister()
+        filters = arguments.filters(domain and lister.domain(domain), language, category, None, ())
+        return overviews.hot_stories(lister, filters, arguments.length(n))
+
+    def clusters(self) -> pl.DataFrame:
+        """The clusters of texts and of pictures."""
+        from warmfeed.workspace import overviews
+
+        return overviews.clusters(self._lister())
+
     def score(self, pairs: Source, *, columns: Mapping[str, str] | None = None) -> pl.DataFrame:
         """The click probability of each row (`user_id`, `item_id`) of `pairs`."""
-        return self._lister().scored(
-            importing.read("pairs", pairs, ReadOptions(columns or {}), self.settings.events).rows
-        )
+        return self._lister().scored(self._read("pairs", pairs, columns).rows)
 
     def tag(self, items: Source | None = None, *, quick: bool = False, **options: Any) -> pl.DataFrame:
         """As `Tagger.tag`, by the served snapshot. Nothing is stored."""
@@ -257,7 +260,8 @@ class Workspace:
         if not sources:
             raise InputError("There is nothing to learn from. Give a file or a table.")
         shelf, store = Shelf(self._folder(), self.settings), self.store if self.exists else None
-        return getattr(Learning(shelf, store, sources, arguments.texts(language), columns or {}), signal)()
+        learning = Learning(shelf, store, sources, arguments.texts(language), columns or {})
+        return learning.judge(signal) if signal in get_args(Judge) else getattr(learning, signal)()
 
     def tag_rules(self) -> pl.DataFrame:
         """As `Tagger.rules`."""
@@ -273,7 +277,7 @@ class Workspace:
         """Keep each row's `decision`, accept or reject, on a `tag` of a stored `item_id`. It overrides the model."""
         from warmfeed.workspace import reviewing
 
-        table = importing.read("decisions", decisions, ReadOptions(columns or {}), self.settings.events)
+        table = self._read("decisions", decisions, columns)
         return reviewing.decide(self.store, self.vocabulary, table)
 
     def profile(self, user_id: Id, *, n: int = 20, languages: bool = False) -> pl.DataFrame:
@@ -308,17 +312,9 @@ class Workspace:
             raise NotFoundError(f"The user {user_id!r:.200} was not found.")
 
     def export(self, table: Exported) -> pl.DataFrame:
-        """A stored table, in a form that imports back; or the build's `signals`, `user_vectors` or `item_vectors`."""
+        """A stored table, in a form that imports back; or `signals`, `comments`, `user_vectors` or `item_vectors`."""
         arguments.check_choice("table", table, Exported)
-        if table == "user_vectors" or table == "item_vectors":
-            from warmfeed.workspace import audience
-
-            return getattr(audience, table)(self._lister())
-        if table == "signals":
-            from warmfeed.workspace.analysis import stored
-
-            return stored(self._lister().catalog)
-        return self.store.export(table)
+        return self.store.export(table) if table in SCHEMAS else reports.derived(table, self._lister())
 
     def status(self) -> dict[str, Any]:
         """What is stored, and what is served."""
@@ -356,6 +352,9 @@ class Workspace:
     @property
     def exists(self) -> bool:
         return bool(self.settings.database_url) or (self.path / "store.sqlite").exists()
+
+    def _read(self, kind: ReadKind, source: Source, columns: Mapping[str, str] | None) -> Table:
+        return importing.read(kind, source, ReadOptions(columns or {}), self.settings.events)
 
     def _folder(self) -> Path:
         try:

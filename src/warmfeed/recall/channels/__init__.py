@@ -6,7 +6,8 @@ from warmfeed.recall.channels.interests import DeclaredInterests
 from warmfeed.recall.channels.links import Neighbours, Swing, Transitions, TwoHops
 from warmfeed.recall.channels.loyalty import Loyalty
 from warmfeed.recall.channels.searches import Searched
-from warmfeed.recall.channels.terms import Authors, Graph, Tags, Words
+from warmfeed.recall.channels.stories import Stories
+from warmfeed.recall.channels.terms import Authors, Clustered, Graph, Tags, Words
 from warmfeed.recall.channels.towers import Kgat, Ripple, Sequential, Sgga, Sggga, TwoRipples
 from warmfeed.recall.channels.trending import Fresh, Trending
 from warmfeed.recall.channels.two_tower import TwoTower
@@ -23,6 +24,7 @@ CHANNELS: dict[str, type[Channel]] = {
         Tags,
         Authors,
         Graph,
+        Clustered,
         Words,
         Loyalty,
         Embedding,
@@ -37,6 +39,7 @@ CHANNELS: dict[str, type[Channel]] = {
         TwoTower,
         Searched,
         DeclaredInterests,
+        Stories,
         Trending,
         Fresh,
     )

@@ -10,7 +10,7 @@ from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall import likeness
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
-from warmfeed.recall.catalog import FIELDS, Catalog
+from warmfeed.recall.catalog import OWN_FIELDS, Catalog
 from warmfeed.recall.channel import Corpus, Learned
 from warmfeed.recall.channels.terms import SharedTerms
 from warmfeed.recall.reasons import citing, closest_anchors
@@ -34,10 +34,10 @@ class Loyalty(SharedTerms):
         terms, numbers = _joined(corpus.catalog)
         if (found := loyalties(corpus.liked, terms, len(numbers))) is None:
             return {}
-        widths = np.cumsum([corpus.catalog.terms[field].width for field in FIELDS])
+        widths = np.cumsum([corpus.catalog.terms[field].width for field in OWN_FIELDS])
         weights = np.full(widths[-1], found[1], np.float32)
         weights[numbers] = found[0]
-        return dict(zip(FIELDS, np.split(weights, widths[:-1]), strict=True)) | {
+        return dict(zip(OWN_FIELDS, np.split(weights, widths[:-1]), strict=True)) | {
             "usual": np.array([found[1]], np.float32)
         }
 
@@ -45,7 +45,7 @@ class Loyalty(SharedTerms):
         self.priors, vectors, width = np.exp(log_prior(activity, catalog)), Rows.empty(catalog.size), 0
         if learned:
             terms, numbers = _joined(catalog)
-            grown = [(learned[field], catalog.terms[field].width - len(learned[field])) for field in FIELDS]
+            grown = [(learned[field], catalog.terms[field].width - len(learned[field])) for field in OWN_FIELDS]
             weights = np.concatenate([np.append(known, learned["usual"].repeat(added)) for known, added in grown])
             weights, width = weights[numbers][terms.columns], len(numbers)
             vectors = terms.weighted(terms.values * np.sqrt(weights)).where(weights >= FAINT)
@@ -64,7 +64,7 @@ class Loyalty(SharedTerms):
 def _joined(catalog: Catalog) -> tuple[Rows, Array]:
     """Items x the common terms of every field, and those terms' numbers, counted on from one field to the next."""
     held, numbers, first = Rows.empty(catalog.size), np.empty(0, np.int64), 0
-    for terms in (catalog.terms[field] for field in FIELDS):
+    for terms in (catalog.terms[field] for field in OWN_FIELDS):
         common = terms.among_common(terms.held)
         held = held.joined(common._replace(columns=common.columns + np.int32(len(numbers))))
         numbers, first = np.append(numbers, terms.common + first), first + terms.width

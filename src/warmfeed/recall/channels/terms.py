@@ -104,6 +104,15 @@ class Graph(SharedTerms):
         ]
 
 
+class Clustered(SharedTerms):
+    """Clusters of texts and of pictures."""
+
+    name: ClassVar[str] = "clusters"
+    weight: ClassVar[float] = 0.3
+    places: ClassVar[tuple[int, int]] = (5, 5)
+    optional: ClassVar[bool] = True
+
+
 class Words(SharedTerms):
     """TF-IDF over titles and descriptions."""
 

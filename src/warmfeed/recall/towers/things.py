@@ -11,7 +11,7 @@ import numpy as np
 from warmfeed.nn.session import Graph
 from warmfeed.numerics.packing import flattened, group_of, packed_text, unpacked_text
 from warmfeed.numerics.rows import Array, Rows
-from warmfeed.recall.catalog import FIELDS, Catalog
+from warmfeed.recall.catalog import OWN_FIELDS, Catalog
 from warmfeed.recall.channel import Learned
 from warmfeed.recall.towers.inputs import contents_of, learn_spaces, query_contents
 from warmfeed.recall.trail import Query, Trail
@@ -31,9 +31,8 @@ class Things:
 
     @classmethod
     def learn(cls, catalog: Catalog) -> Things:
-        counts = {
-            field: np.bincount(terms.held.columns, minlength=terms.width) for field, terms in catalog.terms.items()
-        }
+        own = {field: catalog.terms[field] for field in OWN_FIELDS}
+        counts = {field: np.bincount(terms.held.columns, minlength=terms.width) for field, terms in own.items()}
         least = np.sort(np.concatenate(list(counts.values())))[-MOST_TERMS - 1 : -MOST_TERMS].max(initial=0) + 1
         terms = {field: np.flatnonzero(held >= max(least, LEAST_HOLDERS)) for field, held in counts.items()}
         sizes = np.bincount(catalog.domains.codes)
@@ -53,7 +52,7 @@ class Things:
     def _numbers(self) -> dict[str, Array]:
         """For each field, each term's row among the embeddings, or -1."""
         numbers, first = {}, 0
-        for field in FIELDS:
+        for field in OWN_FIELDS:
             numbers[field], kept = np.full(self.catalog.terms[field].width, -1), self.learned[f"terms/{field}"]
             numbers[field][kept], first = first + np.arange(len(kept)), first + len(kept)
         return numbers

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -33,10 +32,16 @@ class Texts(NamedTuple):
     languages: Array
     vectors: Array | None
     makers: Array  # uint64 [texts, MAKERS]
+    hints: Array | None = None  # log odds [texts, leaves] from elsewhere, whose say is learned
 
     def take(self, rows: Array) -> Texts:
-        vectors = None if self.vectors is None else self.vectors[rows]
-        return Texts([self.texts[row] for row in rows], self.languages[rows], vectors, self.makers[rows])
+        arrays: Any = (None if array is None else array[rows] for array in self[1:])
+        return Texts([self.texts[row] for row in rows], *arrays)
+
+    def joined(self, other: Texts) -> Texts:
+        pairs = zip(self[1:], other[1:], strict=True)
+        arrays: Any = (None if mine is None else np.concatenate([mine, theirs]) for mine, theirs in pairs)
+        return Texts([*self.texts, *other.texts], *arrays)
 
 
 def makers_of(items: pl.DataFrame) -> Array:
@@ -68,10 +73,12 @@ def prototypes(tree: Tree, seeds: Mapping[str, Sequence[str]], encoder: TextEnco
 
 
 class Classifier:
-    """The teacher reads `meaning`, `landmarks` and `words`; the student reads grams alone. Both know the `makers`."""
+    """The teacher reads `meaning`, `landmarks`, `words` and `pairs`; the student reads grams alone. Both know the `makers`."""
 
     def __init__(self, saved: Saved) -> None:
         self.manifest, self._arrays, self.tree = saved.manifest, saved.arrays, Tree(saved.manifest["leaves"])
+        groups = (_widened(group_of(saved.arrays, name)) for name in ("words", "pairs", "landmarks", "student"))
+        self._words, self._pairs, self._landmarks, self._student = groups
 
     @classmethod
     def untrained(cls, seeds: Mapping[str, Sequence[str]], encoder: TextEncoder) -> Classifier:
@@ -100,6 +107,8 @@ class Classifier:
         for side, read in ((encoded, self._by_teacher), (~encoded, self._by_student)):
             for rows in np.array_split(np.flatnonzero(side), side.sum() // _AT_ONCE + 1) if side.any() else ():
                 scores[rows], fits[rows], evident[rows] = read(texts.take(rows))
+        if texts.hints is not None:
+            scores += self._arrays["hints/say"] * (texts.hints - self._arrays["hints/centre"])
         scores, authors = scores if among is None else np.where(among, scores, -np.inf), texts.makers[:, 0] * evident
 
         def given(counts: Array) -> Array:
@@ -119,8 +128,8 @@ class Classifier:
         assert texts.vectors is not None
         arrays, vectors = self._arrays, aligned(texts.vectors, texts.languages, self._arrays)
         scores = self._spelled(texts, self._words)[0] + vectors @ arrays["meaning"]
-        if near := group_of(arrays, "landmarks"):
-            scores += landmarks.scores(vectors, near)
+        if self._landmarks:
+            scores += landmarks.scores(vectors, self._landmarks)
         return scores, typicality.fits(vectors, usual) if (usual := group_of(arrays, "usual")) else 1.0, True
 
     def _by_student(self, texts: Texts) -> tuple[Array, Array | float, Array | bool]:
@@ -132,15 +141,8 @@ class Classifier:
         if not words:
             return bias, False
         rows = grams.weighed(grams.grams_of(texts.texts), words)
-        return bias + grams.scores(rows, words["weights"]), rows.sizes > 0
-
-    @cached_property
-    def _words(self) -> dict[str, Array]:
-        return _widened(group_of(self._arrays, "words"))
-
-    @cached_property
-    def _student(self) -> dict[str, Array]:
-        return _widened(group_of(self._arrays, "student"))
+        pairs = grams.read(grams.words_of(texts.texts), self._pairs) if self._pairs and words is self._words else 0
+        return bias + pairs + grams.scores(rows, words["weights"]), rows.sizes > 0
 
     def _makers(self, makers: Array) -> Array:
         """How many items of each leaf the texts' authors and sources have had."""

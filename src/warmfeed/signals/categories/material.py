@@ -43,10 +43,7 @@ def visible(store: Store | None) -> pl.DataFrame:
 
 
 def kept(shelf: Shelf) -> pl.DataFrame:
-    try:
-        return pl.read_parquet(shelf.path(FILE), glob=False) if shelf.has(FILE) else READ_SCHEMAS["examples"].to_frame()
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise shelf.damaged(FILE, error) from error
+    return shelf.table(FILE, READ_SCHEMAS["examples"].to_frame())
 
 
 def replaced(before: pl.DataFrame, tables: Sequence[Table]) -> pl.DataFrame:

@@ -45,7 +45,7 @@ class Categories:
         if classifier and len(rows := np.flatnonzero(np.isnan(sure))):
             texts = Texts(passages.texts, items["language"].to_numpy(), classifier.vectors(passages), makers_of(items))
             under = np.sign(classifier.tree.shares(among.leaves, exactly=False)) if among else None
-            chances, fits = classifier.chances(texts.take(rows), None if under is None else under.any(axis=0))
+            chances, fits = classifier.chances(texts.take(rows), None if under is None else under.sum(axis=0) > 0)
             chances = chances * fits[:, None] if under is None else chances @ under.T
             found, sure[rows] = (among or classifier.tree).surest(chances, max(least, 1e-9))
             for row, name in zip(rows.tolist(), found, strict=True):

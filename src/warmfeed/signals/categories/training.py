@@ -23,6 +23,7 @@ from warmfeed.signals.categories import landmarks, typicality
 from warmfeed.signals.categories.alignment import turns
 from warmfeed.signals.categories.classifier import Classifier, Texts, aligned, makers_of, prototypes
 from warmfeed.signals.categories.material import Material
+from warmfeed.signals.clusters import TOPICS, Clusters, clean
 from warmfeed.signals.identification import Language
 from warmfeed.signals.language import UNDETERMINED
 from warmfeed.signals.passages import Passages
@@ -31,7 +32,7 @@ from warmfeed.signals.understand import Signals
 
 log = logging.getLogger(__name__)
 
-STAGES = ("names", "bindings", "translation", "centring", "alignment", "labels", "self-training")
+STAGES = ("names", "bindings", "translation", "centring", "alignment", "labels", "clusters", "self-training")
 BOUND = 50.0  # items that a binding counts for
 AUTHOR_DAMPING, BORROWED_TRUST = 0.3, 0.5
 ENOUGH = 20  # labels for each leaf, from which the classifier's own guesses add nothing
@@ -49,10 +50,7 @@ class Samples(NamedTuple):
         return Samples(self.texts.take(rows), self.targets[rows], self.trust[rows])
 
     def joined(self, other: Samples) -> Samples:
-        mine, theirs = self.texts, other.texts
-        vectors = None if mine.vectors is None or theirs.vectors is None else np.vstack([mine.vectors, theirs.vectors])
-        languages, makers = np.append(mine.languages, theirs.languages), np.vstack([mine.makers, theirs.makers])
-        texts = Texts([*mine.texts, *theirs.texts], languages, vectors, makers)
+        texts = self.texts.joined(other.texts)
         return Samples(texts, np.vstack([self.targets, other.targets]), np.append(self.trust, other.trust))
 
 
@@ -64,6 +62,7 @@ class Views(NamedTuple):
     meaning: Array  # [dimensions + 1, leaves]
     names: Array  # [dimensions, leaves]
     landmarks: dict[str, Array]
+    pairs: dict[str, Array]  # as `words`, of whole words and their pairs
 
 
 @dataclass(frozen=True)
@@ -73,6 +72,7 @@ class Teacher:
     encoder: TextEncoder | None
     translate: Translate | None = None
     stages: Sequence[str] = STAGES
+    hint: Callable[[Passages], Array] | None = None  # gives `Texts.hints`
     _frame: dict[str, Array] = field(default_factory=dict, init=False)  # what `aligned` reads
 
     def learn(self) -> tuple[Saved, dict[str, Any]]:
@@ -83,6 +83,8 @@ class Teacher:
         used = {"names": True, "bindings": material.bindings.height, "labels": len(labels.trust)}
         if self.encoder:
             used |= self._align(samples, pivot)
+        if self.encoder and "clusters" in self.stages and len((clustered := self._clustered(self.encoder)).trust):
+            samples, used["clusters"] = samples.joined(clustered), True
         if self.translate and "translation" in self.stages and pivot != UNDETERMINED:
             samples = samples.joined(borrowed := self._translated(samples, pivot))
             used["translation"] = len(borrowed.trust)
@@ -113,9 +115,12 @@ class Teacher:
         passages = Passages(rows, self.encoder, Progress("Encoding texts"))
         languages = self.signals.read(passages, (Language,))["language"].to_numpy().astype(str)
         vectors = np.zeros((rows.height, len(self._names)), np.float32) if self.encoder else None
-        return Texts(
-            passages.texts, languages, vectors if passages.vectors is None else passages.vectors, makers_of(rows)
-        )
+        vectors = vectors if passages.vectors is None else passages.vectors
+        return Texts(passages.texts, languages, vectors, makers_of(rows), self.hint(passages) if self.hint else None)
+
+    @cached_property
+    def _usual_hint(self) -> Array:
+        return np.zeros(1) if (hints := self._labels.texts.hints) is None else hints.mean(axis=0)
 
     @cached_property
     def _names(self) -> Array:
@@ -152,6 +157,18 @@ class Teacher:
         }
         targets = np.array([*found.values()], np.float32).reshape(len(found), len(self.material.tree.leaves))
         return Samples(self._pool.take(np.array([*found], np.int64)), targets, np.full(len(found), BORROWED_TRUST))
+
+    def _clustered(self, encoder: TextEncoder) -> Samples:
+        """The unlabelled texts of topics whose labelled ones agree."""
+        labels, pool, tree = self._labels, self._pool, self.material.tree
+        assert labels.texts.vectors is not None
+        assert pool.vectors is not None
+        topics = Clusters.of(TOPICS, self.signals.shelf, encoder.space)
+        members = pl.Series(np.append(*map(topics.members, (labels.texts.vectors, pool.vectors)))).replace(-1, None)
+        known = clean(members, [*(tree.leaves[at] for at in labels.targets.argmax(axis=1)), *[None] * len(pool.texts)])
+        found = {row: known[topic] for row, topic in enumerate(members.slice(len(labels.trust))) if topic in known}
+        texts = pool.take(np.array([*found], np.int64))
+        return Samples(texts, tree.shares([*found.values()]), np.full(len(found), BORROWED_TRUST))
 
     def _aligned(self, texts: Texts) -> Array:
         none = np.zeros((len(texts.texts), 0), np.float32)
@@ -220,7 +237,10 @@ class Teacher:
                 offsets = np.tile(np.log(counts @ merging), (len(trust), 1))
                 words[name] = grams.fit(rows, len(words["grams"]), targets @ merging, trust, offsets) @ merging.T
         taught, names = (self._aligned(samples.texts), *samples[1:]), self._names * ("names" in self.stages)
-        return Views(np.log(counts / counts.sum()), words, _discriminant(*taught)[1], names, landmarks.fit(*taught))
+        prior, pairs = np.log(counts / counts.sum()), {}
+        if len(samples.trust) >= LEAST_CHECKED:
+            pairs = grams.learn(grams.words_of(samples.texts.texts), *samples[1:], prior)
+        return Views(prior, words, _discriminant(*taught)[1], names, landmarks.fit(*taught), pairs)
 
     def _scores(self, views: Views, texts: Texts) -> Array:
         """[views, texts, leaves]"""
@@ -231,11 +251,13 @@ class Teacher:
         )
         meaning = vectors @ views.meaning[:-1] + views.meaning[-1]
         near = landmarks.scores(vectors, views.landmarks) if views.landmarks else 0 * prior
-        return np.array([prior, *words, meaning, vectors @ views.names, near], np.float32)
+        pairs = grams.read(grams.words_of(texts.texts), views.pairs) if views.pairs else 0 * prior
+        hints = 0 * prior if texts.hints is None else texts.hints - self._usual_hint
+        return np.array([prior, *words, meaning, vectors @ views.names, near, hints, pairs], np.float32)
 
     def _usual(self, samples: Samples) -> Array:
         few = 1 / (1 + samples.trust.sum() / (5 * samples.targets.shape[1]))
-        return np.array([0.8, 0.8, 0.4, 0.3, 0.15 + 0.85 * few, 0.2])
+        return np.array([0.8, 0.8, 0.4, 0.3, 0.15 + 0.85 * few, 0.2, 0.7, 0.2])
 
     def _says(self, samples: Samples, labelled: int) -> tuple[Array, float | None]:
         """From folds of authors, and the accuracy on those. The first so many `samples` are labelled."""
@@ -261,7 +283,7 @@ class Teacher:
         for round_ in range(ROUNDS):
             targets = np.vstack([samples.targets, softmax(np.tensordot(says, scores, 1))])
             meaning = _discriminant(vectors, targets, trust)[1]
-            says = says if round_ else np.array([*says[:3], max(says[3], 0.5), says[4] / 2, says[5]])
+            says = says if round_ else np.array([*says[:3], max(says[3], 0.5), says[4] / 2, *says[5:]])
             scores[3] = pool @ meaning[:-1] + meaning[-1]
         return views._replace(meaning=meaning), says
 
@@ -274,8 +296,10 @@ class Teacher:
             "bias": says[0] * views.prior + says[3] * views.meaning[-1],
             "shares": np.exp(views.prior),
         }
-        near = views.landmarks and views.landmarks | {"weights": np.float32(says[5]) * views.landmarks["weights"]}
-        return self._frame | terms | flattened({"words": words, "landmarks": near})
+        further = {"words": words, "hints": {"say": says[6:7], "centre": self._usual_hint}}
+        for name, learned, say in (("landmarks", views.landmarks, says[5]), ("pairs", views.pairs, says[7])):
+            further[name] = learned and learned | {"weights": (say * learned["weights"]).astype(np.float16)}
+        return self._frame | terms | flattened(further)
 
     def _makers(self, labels: Samples) -> dict[str, Array]:
         from scipy.sparse import csr_array
@@ -295,14 +319,11 @@ class Teacher:
         texts, targets, trust = samples.joined(Samples(self._pool, none, np.ones(len(none))))
         if not len(trust):
             return {}
-        targets = targets + teacher.chances(texts._replace(makers=0 * texts.makers))[0]
+        targets = targets + teacher.chances(texts._replace(makers=0 * texts.makers, hints=None))[0]
         targets /= targets.sum(axis=1, keepdims=True).clip(1e-6)
-        bag, bias = grams.grams_of(texts.texts), np.log((trust @ targets + 0.1) / trust.sum())
-        words = grams.vocabulary(bag, len(bias))
-        weights = grams.fit(
-            grams.weighed(bag, words), len(words["grams"]), targets, trust, np.tile(bias, (len(trust), 1))
-        )
-        return words | {"weights": weights.astype(np.float16), "bias": bias}
+        bias = np.log((trust @ targets + 0.1) / trust.sum())
+        words = grams.learn(grams.grams_of(texts.texts), targets, trust, bias)
+        return words | {"weights": words["weights"].astype(np.float16), "bias": bias}
 
 
 def _discriminant(vectors: Array, targets: Array, trust: Array) -> tuple[Array, Array]:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +33,7 @@ log = logging.getLogger(__name__)
 
 LEAST_NAMES, MOST_TYPES, MOST_CHARACTERS = 20, 50, 8_000_000
 HELD_OUT, MOST_HELD = 20, 500  # one in so many sentences, up to so many
-FEW, MOST_COPIES, PEERS = 3_000, 3, 50  # copies make up for having under so many sentences
+FEW, PEERS = 3_000, 50  # copies make up for having under so many sentences
 MOST_UNLABELLED, SURE, UNSURE, MOST_UNSURE = 5_000, 0.9, 0.7, 500
 UNITS_AT_ONCE, EPOCHS, LEAST_STEPS, MOST_STEPS, RATE = 400, 7, 300, 6_000, 4e-3
 
@@ -112,30 +111,25 @@ class Teacher:
         return [example for _, example in sorted(examples, key=lambda pair: pair[0]) if len(example.path)]
 
     def _copies(self, examples: list[Example], rng: np.random.Generator) -> list[Sentence]:
-        """Each name is swapped for its neighbour in the dictionary's graph, or else for another of its type."""
-        pools, dictionary = defaultdict(list), self.signals[Entities].dictionary
-        named = [example for example in examples if example.sentence.names]
-        for text, language, names in (example.sentence for example in named):
-            for start, end, kind in names:
-                pools[language, kind].append(text[start:end])
-        copies = []
-        for example in (named * MOST_COPIES)[: max(FEW - len(examples), 0)]:
+        """With linked names swapped for their neighbours in the graph. Swapping among the sentences' own does harm."""
+        if (dictionary := self.signals[Entities].dictionary) is None:
+            return []
+        peers, copies = cache(partial(dictionary.peers, most=PEERS)), {}
+        for example in examples if len(examples) < FEW else ():
             (text, language, names), edges = example.sentence, example.units.edges
             linked = {(edges[first, 0], edges[last, 1]): senses[0] for (first, last), senses in example.matches.items()}
             said, marked, cursor = "", [], 0
             for start, end, kind in names:
-                sense = linked.get((start, end))
-                peers = (
-                    dictionary.peers(sense.id, str(language), PEERS)
-                    if dictionary and sense and sense.type == kind
-                    else []
+                others = (
+                    peers(sense.id, str(language)) if (sense := linked.get((start, end))) and sense.type == kind else []
                 )
-                name = (others := peers or pools[language, kind])[rng.integers(len(others))]
+                name = others[rng.integers(len(others))] if others else text[start:end]
                 said += text[cursor:start]
                 marked.append((len(said), len(said) + len(name), kind))
                 said, cursor = said + (name.lower() if text.islower() and len(name.lower()) == len(name) else name), end
-            copies.append(Sentence(said + text[cursor:], language, tuple(marked)))
-        return copies
+            if (said := said + text[cursor:]) != text:
+                copies[said] = Sentence(said, language, tuple(marked))
+        return list(copies.values())
 
     def _trained(self, examples: list[Example], types: int) -> dict[str, Array]:
         hashes, counts = np.unique(np.vstack([example.read.features for example in examples]), return_counts=True)

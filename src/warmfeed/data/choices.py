@@ -1,0 +1,6 @@
+"""Names that the command line offers, apart from all that is slow to import."""
+
+from typing import Literal
+
+Judge = Literal["clickbait", "spam", "offence", "garbled", "copy", "poor_cover", "sentiment", "lifetime"]
+Learnable = Literal["language", "syntax", "dictionary", "entities", "categories", Judge]

@@ -107,3 +107,29 @@ def test_a_hundred_copies_of_what_is_most_liked_leave_the_lists_full(site, tmp_p
 def test_copies_can_be_kept(site, tmp_path):
     workspace = site({"item_id": "copy", "video": clip(tmp_path, "music", 1)}, settings="[media]\ndrop_copies = false")
     assert workspace.trending(n=50).height == 32
+
+
+def test_memes_fall_into_image_clusters_that_give_them_an_audience_and_a_category(tmp_path, tmp_path_factory):
+    items = [
+        {"item_id": f"{name}-{n}", "cover": cover(tmp_path, name, 100 * kind + n), "category": name}
+        for kind, name in enumerate(TOPICS[:2])
+        for n in range(55)
+    ]
+    workspace = seeing(tmp_path / "site", tmp_path_factory)
+    workspace.build(
+        items,
+        [row for n in range(110) for row in did(f"{items[n]['item_id']}-fan", items[n]["item_id"])],
+        effort="quick",
+    )
+    assert all(len({*map(topic, some)}) == 1 for some in workspace.clusters()["item_ids"])
+    workspace.import_([{"item_id": f"meme{n}", "cover": cover(tmp_path, "cooking", 900 + n)} for n in range(5)])
+    workspace.media()
+    memes = workspace.export("signals").tail(5)
+    assert memes["image_cluster"].str.starts_with("pictures: ").all()
+    assert set(memes["category"]) - {None} == {"cooking"}
+    assert {*map(topic, workspace.audience("meme0", n=10)["user_id"])} == {"cooking"}
+
+    labels = [{"cover": item["cover"], "label": item["category"] == "cooking"} for item in items]
+    assert workspace.learn("poor_cover", labels)["holdout_accuracy"] == 1
+    asked = [{"item_id": name, "cover": cover(tmp_path, name, 990)} for name in TOPICS[:2]]
+    assert workspace.analyze(asked)["causes"].to_list() == [[], ["poor_cover"]]

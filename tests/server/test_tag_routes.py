@@ -74,7 +74,7 @@ def test_posted_news_forms_stories_and_ages_by_the_clock_and_spam_is_left_out(ap
         return {"item_id": id_, "title": title, "domain": "news", "published_at": time.time() - 3600 * hours}
 
     api = api_of([news("stale", "Old budget talks", 73), news("a", "Flood hits Oslo", 2), news("c", "Cup final", 1)])
-    api.post("items", [news("b", "Oslo flood", 1), news("bad", "Free Robux generator", 1)])
+    api.post("items", [news("b", "Oslo flood", 1), news("bad", "Free Robux, no survey", 1)])
     (story,) = eventually(lambda: api.get("/v1/stories")["stories"])
     assert (story["story"], story["item_ids"]) == ("a", ["b", "a"])
     assert api.http.get("/v1/stories", headers=bearer(api.keys.read)).status_code == 200

@@ -16,7 +16,7 @@ def test_spam_is_told_by_its_text_by_repeats_and_by_bursts(tmp_path):
     events = said("seller", "music-0", SPAM)
     for n in range(12):
         events += said("parrot", f"music-{n}", LONG + "!" * n, 60 * n) * (n < 3)
-        events += said("fan", f"music-{n}", "nice", 60 * n) + said("hasty", f"music-{n}", f"word{n}", n / 10)
+        events += said("fan", f"music-{n}", "மிகவும் அருமை", 60 * n) + said("hasty", f"music-{n}", f"word{n}", n / 10)
         events += [{"user_id": "by-day", "item_id": f"music-{n}", "event": "comment", "timestamp": at(0)}]
     assert causes(built(tmp_path, ITEMS, events)) == {
         "seller": {"text"},

@@ -29,7 +29,7 @@ def with_titles(**titles):
         ("cafÃ© crÃ¨me", "garbled"),
         ("Goal of the year (reupload)", "copy"),
         (BLOCKED, "rule: contact"),
-        ("Free Robux generator", "rule: followers"),
+        ("Free Robux, no survey", "rule: followers"),
     ],
 )
 def test_a_fault_lowers_the_grade_and_only_a_rule_blocks(title, cause):
@@ -56,15 +56,18 @@ def test_short_and_unfamiliar_titles_have_the_best_grade():
     )
     found = analysed(Tagger(quick=True), *titles)
     assert found["quality", "blocked"].unique().rows() == [(5, False)]
-    described = Tagger(quick=True).analyze(title="Our bakery", description=BLOCKED)
-    assert not described["blocked"][0]
+    rows = [{"title": "Our bakery", "description": f"{BLOCKED}. Subscribe to my channel"}, {"description": BLOCKED}]
+    rows += [{"title": "Vaccine helpline on WhatsApp 9013151515"}, {"title": "Free Robux generators are a scam"}]
+    found = Tagger(quick=True).analyze([row | {"item_id": at} for at, row in enumerate(rows)])
+    assert (found["blocked"].sum(), found["quality"][0]) == (0, 5)
 
 
 def test_rules_can_be_added_and_ended_and_a_bad_one_is_named(tmp_path):
     workspace = new_workspace(tmp_path, "[quality.block]\ncontact = ''\nspoilers = 'ending explained'")
     assert analysed(workspace, BLOCKED, "The ENDING explained")["blocked"].to_list() == [False, True]
-    with pytest.raises(InputError, match=r"quality\.block\.mine is no regular expression"):
-        new_workspace(tmp_path, "[quality.block]\nmine = '(a'").analyze(title="a")
+    for pattern, cause in (("(a", "mine is no regular expression"), ("a|", "mine matches every text")):
+        with pytest.raises(InputError, match=cause):
+            new_workspace(tmp_path, f"[quality.block]\nmine = '{pattern}'")
 
 
 def test_a_blocked_item_leaves_every_list_and_stays_in_the_store_until_a_reviewer_frees_it(tmp_path):
@@ -85,11 +88,23 @@ def test_a_blocked_item_leaves_every_list_and_stays_in_the_store_until_a_reviewe
     assert workspace.review(decided=True)["tag", "decision"].rows() == [("quality: blocked", "reject")]
     assert not workspace.tag([{"item_id": "bad"}])["tag"].str.contains("quality").any()
 
+    workspace.import_([{"item_id": "bad", "title": f"More! {BLOCKED}"}])
+    assert not any(lists())
+    assert workspace.decide([{"item_id": "bad", "tag": "quality: blocked", "decision": "reject"}])["changed"] == 1
+    assert all(lists())
+
     workspace.decide([{"item_id": "music-2", "tag": "quality: blocked", "decision": "accept"}])
     workspace.import_([{"item_id": "live", "title": BLOCKED}])
     assert not {"music-2", "live"} & set(ids(workspace.trending(n=50)))
     with pytest.raises(InputError, match="names no fault"):
         workspace.decide([{"item_id": "bad", "tag": "quality: dull", "decision": "accept"}])
+
+
+def test_a_blocked_item_joins_a_full_queue(tmp_path):
+    workspace = built(tmp_path, videos(2).drop("tags"), settings="[tags]\nreview_budget = 3")
+    assert workspace.review().height == 3
+    workspace.build([{"item_id": "bad", "title": BLOCKED}], effort="quick")
+    assert "quality: blocked" in workspace.review()["tag"]
 
 
 def test_a_low_grade_falls_in_the_default_feed_alone(tmp_path):
@@ -104,7 +119,13 @@ def test_the_later_of_two_authors_with_one_long_title_has_the_copy(tmp_path):
     def item(id_, author, title="A long walk through the old harbour at dawn"):
         return {"item_id": id_, "author": author, "title": title}
 
-    rows = [item("first", "a"), item("own", "a"), item("copy", "b"), item("s1", "a", "Hi"), item("s2", "b", "Hi")]
+    rows = [
+        item("first", "a"),
+        item("own", "a"),
+        item("copy", "b"),
+        item("s1", "a", "शुभ प्रभात"),
+        item("s2", "b", "शुभ प्रभात"),
+    ]
     workspace = built(tmp_path, rows)
     workspace.import_(
         [item("live", "c", "a long walk through the old harbour, at dawn!"), item("first", "a") | {"duration": 9}]

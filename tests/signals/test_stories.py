@@ -52,6 +52,11 @@ def test_a_new_item_joins_at_once_and_a_story_keeps_its_id_when_its_first_item_g
     assert (science["item_ids"], science["title"]) == (["science-2", "science-1"], NEWS[6]["title"])
 
 
+def test_an_item_that_is_rewritten_leaves_its_story(workspace):
+    workspace.import_([{"item_id": "science-2", "title": WORDS["cooking"]}])
+    assert workspace.stories().filter(story="science-0")["items"].to_list() == [2]
+
+
 def test_the_same_words_a_week_later_are_another_story(workspace):
     workspace.import_([report("cricket", n, n, 10_000 + n) for n in (7, 8)])
     assert workspace.stories()["story", "items"].rows() == [("cricket-7", 2)]

@@ -20,6 +20,7 @@ def item(id_, days_old, title="harbour", **columns):
         ("一周天气预报", None, ("days", "text")),
         ("Bridge closed", "News/Local", ("days", "category")),
         ("How to read a weather forecast", "news", ("evergreen", "text")),
+        ("Why it rains", "Science/Weather", ("evergreen", None)),
         ("Breaking Bad, live at Wembley", None, ("evergreen", None)),
     ],
 )
@@ -60,6 +61,17 @@ def test_news_has_a_maximum_age_that_can_be_changed(tmp_path):
     workspace = new_workspace(tmp_path, "[domains.news]\nmax_age_hours = 24")
     assert set(ids(workspace.recommend("ann"))) == {"kept", "now"}
     assert workspace.settings.domains["news"].stories
+
+
+def test_undated_events_date_no_item_even_beside_dated_ones(tmp_path):
+    items = [{"item_id": n, "domain": "news"} for n in range(100)]
+    events = [{"user_id": n % 7, "item_id": n % 100} for n in range(300)]
+    assert built(tmp_path, items, events + did("ann", "0")).recommend("bob", n=500).height == 100
+
+
+def test_a_sparse_log_teaches_no_fading(tmp_path):
+    events = [row for n in range(300) for row in did(f"u{n % 9}", f"v{n}", minute=n * 5 * HOUR)]
+    assert built(tmp_path, None, events).recommend("bob", n=500).height == 300
 
 
 def test_a_few_products_come_again_after_a_while_and_videos_do_not(tmp_path):

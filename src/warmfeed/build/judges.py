@@ -19,7 +19,7 @@ from warmfeed.numerics.rows import Array
 from warmfeed.numerics.threads import cores
 from warmfeed.recall.catalog import Catalog
 from warmfeed.signals.categories.material import Material
-from warmfeed.signals.categories.training import Teacher
+from warmfeed.signals.categories.training import LEAST_CHECKED, Teacher
 from warmfeed.signals.judges import LABELS, NO_YES, Judges, hints
 from warmfeed.signals.passages import Passages
 from warmfeed.signals.quality import covers, grading
@@ -34,7 +34,7 @@ LEAST = 5  # examples, of each of two labels
 _KEPT = ("title", "description", "language", "cover", "label")
 _WORDS = dict.fromkeys(("1", "1.0", "true", "y", "offensive", "poor"), "yes")
 _WORDS |= dict.fromkeys(("0", "0.0", "false", "n", "ham", "ok", "good"), "no")
-_MOODS = {"pos": "positive", "neg": "negative", "neu": "neutral", "-1": "negative"}
+_MOODS = {"pos": "positive", "neg": "negative", "neu": "neutral"}
 
 
 def labelled(name: str, table: Table) -> pl.DataFrame:
@@ -42,10 +42,10 @@ def labelled(name: str, table: Table) -> pl.DataFrame:
     labels, word = LABELS.get(name, NO_YES), pl.col("label").str.to_lowercase().str.replace_all(r"[\s_]+", " ")
     spellings = _MOODS if name == "sentiment" else {}
     if labels == NO_YES:
-        word = word.str.replace(r"^(not|non)[ -]?\w+$", "no")
+        word = word.str.replace(rf"^no[tn][ -]?({name}|offensive)$", "no")
         spellings = _WORDS | {name.replace("_", " "): "yes"}
     rows = table.rows.drop_nulls("label").with_columns(pl.coalesce("title", "text"), ours=word.replace(spellings))
-    if "label" not in table.given:
+    if "label" not in table.given and table.rows.height:
         raise InputError(f"{table.name} has no label column. Name yours as in --column THEIRS=label.")
     for (odd,) in rows.filter(~pl.col("ours").is_in(labels)).head(1).select("label").rows():
         raise InputError(f"{table.name}: {odd!r:.60} is no label for {name}. Write one of: {', '.join(labels)}.")
@@ -87,7 +87,12 @@ class Schooling:
         return reports
 
     def _decided(self, name: str) -> pl.DataFrame:
-        if self.store is None or (verdicts := self.store.reviews.verdicts().filter(fault=name)).is_empty():
+        """A verdict on a copy is seldom about what the text says."""
+        if (
+            not self.store
+            or name == "copy"
+            or (verdicts := self.store.reviews.verdicts().filter(fault=name)).is_empty()
+        ):
             return _none()
         rows = self.store.items_by_id(verdicts["item_id"].to_list()).join(verdicts, on="item_id", maintain_order="left")
         label = pl.when("accepted").then(pl.lit("yes")).otherwise(pl.lit("no"))
@@ -102,7 +107,7 @@ class Schooling:
         rows, shelf = pl.concat([given, decided]), self.signals.shelf
         with threadpool_limits(cores(shelf.settings.threads), "blas"):
             manifest, arrays = self._of_covers(rows) if name == covers.NAME else self._of_texts(name, rows)
-        manifest |= {"from": self._origin(name, given, decided), "alone": not given.is_empty()}
+        manifest |= {"from": self._origin(name, given, decided), "alone": given.height >= LEAST_CHECKED}
         shelf.keep(name, Saved(manifest, arrays))
         return dict(manifest["report"])
 

@@ -63,7 +63,7 @@ def read_store(
     liking = [name for name, weight in settings.events.weights.items() if weight > 0]
     events = store.window(marks.events, settings.build.window_events, liking, OLDER_LIKES)
     said = read_comments(store, marks.events, tagging.signals, encoder)
-    events = events.filter(~pl.col("seq").is_in(said.drop_nulls("spam")["seq"].implode()))
+    events = comments.without_spam(events, said)
     named = events["item_id"].drop_nulls().unique(maintain_order=True)
     if items["deleted"].all() and named.is_empty():
         raise WorkspaceError("There is nothing to build from. Give --items, --events or both, or import them first.")
@@ -87,7 +87,7 @@ def read_store(
     numbers, user_ids = number_users(events["user_id"])
     history = reading.log(arrays, numbers, catalog, settings.events)
     if served is not None:
-        catalog = _with_fading(catalog, history if reading.timed else history.pick(slice(0)), shelf)
+        catalog = _with_fading(catalog, history, reading.dated_from, shelf)
     declared = store.users().join(user_ids.to_frame().with_row_index("number"), on="user_id")
     encoder = encoder if catalog.space("embedding") is not None else None
     interests = declared_interests(declared, encoder)
@@ -95,14 +95,15 @@ def read_store(
     understood = partial(understood_queries, encoder=encoder)
     searches = reading.searches(arrays, numbers, catalog, settings.events, understood, SEARCHES_PER_USER)
     block = settings.build.time_block_minutes * 60 if reading.timed else reading.step
-    evidence = Evidence(catalog, history, len(user_ids), by_number, has_items, searches, block, reading.timed)
+    evidence = Evidence(catalog, history, len(user_ids), by_number, has_items, searches, block, reading.dated_from)
     return Material(evidence, reading, marks, has_items)
 
 
-def _with_fading(catalog: Catalog, events: Log, shelf: Shelf) -> Catalog:
-    debuts, liked = np.full(catalog.size, np.nan), events.pick(events.weight > 0)
-    np.fmin.at(debuts, events.item, events.time)
-    born = np.where(np.isnan(catalog.published), debuts, catalog.published)
+def _with_fading(catalog: Catalog, events: Log, dated_from: float, shelf: Shelf) -> Catalog:
+    np.fmin.at(debuts := np.full(catalog.size, np.nan), events.item, events.time)
+    born = catalog.births(debuts, dated_from)
+    # The event that dates an item is on time by definition.
+    liked = events.pick((events.weight > 0) & (events.time >= dated_from) & (events.time > born[events.item]))
     groups, before = timeliness.fading(catalog.frame, born, liked.item, liked.time), shelf.model(timeliness.NAME)
     if groups != (before.manifest["groups"] if before else {}):
         shelf.keep(timeliness.NAME, Saved({"groups": groups}, {}))

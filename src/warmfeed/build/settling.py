@@ -42,7 +42,10 @@ class Settling:
     def of(self, rows: pl.DataFrame) -> pl.DataFrame:
         """From understood items."""
         before = self.earlier.filter(pl.col("item_id").is_in(rows["item_id"].implode()))
-        rows = rows.join(before["item_id", *_CARRIED], on="item_id", how="left", maintain_order="left")
+        rows = rows.join(
+            before.select("item_id", *_CARRIED, said="words"), on="item_id", how="left", maintain_order="left"
+        )
+        rows = rows.with_columns(pl.when(pl.col("said") == pl.col("words")).then("story")).drop("said")
         rows = rows.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in COLUMNS.items() if name not in rows)
         rows = rows.with_columns(
             grading.text_codes(rows), pl.col("domain").fill_null(DEFAULT_DOMAIN).str.to_lowercase()
@@ -62,7 +65,16 @@ class Settling:
         if not rows.select(newsy.any()).item():
             return rows.with_columns(story=pl.lit(None, pl.String))
         ids = rows["item_id"].implode()
-        others = self.earlier.filter(newsy, pl.col("story").is_not_null(), ~pl.col("item_id").is_in(ids))
+        places = (
+            self.earlier.select(COLUMNS.names())
+            .with_row_index()
+            .filter(newsy, pl.col("story").is_not_null(), ~pl.col("item_id").is_in(ids))
+        )
+        others = self.earlier[
+            places.select(
+                pl.col("index").sort_by("published_at", nulls_last=True, maintain_order=True).tail(WINDOW)
+            ).to_series()
+        ]
         both = pl.concat([some.select(_FOR_STORIES) for some in (others, rows.filter(newsy))], how="diagonal")
         both = both.sort("published_at", nulls_last=True, maintain_order=True)
         old, new = both.drop_nulls("story").tail(WINDOW), both.tail(MOST_TOLD).filter(pl.col("story").is_null())

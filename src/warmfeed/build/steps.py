@@ -152,7 +152,9 @@ class Builder:
         """Which keep their ids."""
         try:
             rows = (
-                self.snapshots.catalog(number, ("item_id", "story")) if (number := self.snapshots.current()) else None
+                self.snapshots.catalog(number, ("item_id", "story", "words"))
+                if (number := self.snapshots.current())
+                else None
             )
         except WorkspaceError:
             rows = None

@@ -138,6 +138,19 @@ class QualitySettings(Section):
     block: dict[Annotated[str, Field(pattern=NAME)], str] = {}  # regular expressions, by name; "" ends a built-in one
     demotion: float = Field(1.0, ge=0, le=10)  # the power of the odds by which low grades and ill comments fall
 
+    @field_validator("block")
+    @classmethod
+    def _are_patterns(cls, block: dict[str, str]) -> dict[str, str]:
+        import polars as pl
+
+        for name, pattern in block.items():
+            try:
+                if pattern and pl.Series([""]).str.contains(pattern).item():
+                    raise ValueError(f"{name} matches every text")
+            except pl.exceptions.PolarsError as error:
+                raise ValueError(f"{name} is no regular expression: {str(error).splitlines()[-1]:.200}") from None
+        return block
+
 
 class DomainSettings(Section):
     max_age_hours: float = Field(0.0, ge=0)  # 0 for no limit

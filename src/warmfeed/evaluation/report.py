@@ -45,7 +45,7 @@ def evaluate(evidence: Evidence, effort: Effort, settings: Settings) -> pl.DataF
         )
     log.info("Training on the first %s events, and testing on the last %s", f"{start:,}", f"{end - start:,}")
     sources, trained = train(past, effort, settings.build, threads)
-    pipeline = Pipeline(sources, trained.blender, settings.model_copy(update={"rules": ()}), evidence.timed)
+    pipeline = Pipeline(sources, trained.blender, settings.model_copy(update={"rules": ()}), evidence.dated_from)
 
     answers = Rows.stack([replay.liked for replay in replays])
     histories = history_bands(np.concatenate([replay.batch.length for replay in replays]))[answers.owners]

@@ -14,13 +14,13 @@ SPARED_SHARE, MOST_SPARED = 0.2, 1_000
 MOST_REPEATS = 2  # on a page
 
 
-def stale_times(sources: Sources, domains: Mapping[str, DomainSettings], timed: bool) -> Array:
-    """For each item, or NaN for never. Unless the log is `timed`, only a `published_at` dates an item."""
+def stale_times(sources: Sources, domains: Mapping[str, DomainSettings], dated_from: float) -> Array:
+    """For each item, or NaN for never."""
     catalog, trend = sources.catalog, sources.activity.trend
-    born, spans = sources.activity.births(catalog) if timed else catalog.published, catalog.spans.copy()
+    born, spans = catalog.births(sources.activity.debut, dated_from), catalog.spans.copy()
     for code, name in enumerate(catalog.domains.names):
         mine = (catalog.domains.codes == code) & catalog.listed
-        if (guessed := mine & catalog.fades).any():
+        if (guessed := mine & catalog.guessed).any():
             # What is true of most such items must not take one that still draws people, nor empty a quiet site.
             births = np.nan_to_num(born[mine], nan=np.inf)
             place = len(births) - 1 - min(int(SPARED_SHARE * len(births)), MOST_SPARED)

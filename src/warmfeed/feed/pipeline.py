@@ -54,7 +54,7 @@ class Pipeline:
     sources: Sources
     blender: Blender
     settings: Settings = field(default_factory=Settings)
-    timed: bool = True  # whether the events have times
+    dated_from: float = -np.inf  # as in `Reading`
 
     @cached_property
     def rules(self) -> Rules:
@@ -78,7 +78,7 @@ class Pipeline:
 
     @cached_property
     def stale_times(self) -> Array:
-        return stale_times(self.sources, self.settings.domains, self.timed)
+        return stale_times(self.sources, self.settings.domains, self.dated_from)
 
     @cached_property
     def semi(self) -> Semi | None:

@@ -41,7 +41,7 @@ class Evidence:
     has_items: bool = True  # if not, the events define the items
     searches: Searches = field(default_factory=Searches.none)
     block: float = 3600.0  # seconds in a time block
-    timed: bool = True  # whether the events came with times
+    dated_from: float = -np.inf  # as in `Reading`
     teach: Callable[[Log, int | None], Mapping[str, Learned]] | None = None  # as `Towers.teach`
 
     def sources(self, end: int | None = None) -> Sources:

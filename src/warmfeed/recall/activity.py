@@ -128,13 +128,9 @@ class Activity:
         """Each item's expected share of the next events [items]."""
         return self.mix @ self.shares
 
-    def births(self, catalog: Catalog) -> Array:
-        """The time of publication, or else of the first event, or NaN."""
-        return np.where(np.isnan(catalog.published), self.debut, catalog.published)
-
     def ages(self, catalog: Catalog) -> Array:
-        """Seconds from that to the newest event; 0 for what is newer."""
-        born = self.births(catalog)
+        """Seconds from its birth to the newest event; 0 for what is newer."""
+        born = catalog.births(self.debut)
         now = self.now[0] if np.isfinite(self.now[0]) else np.fmax.reduce(born, initial=0.0)
         return np.fmax(now - born, 0)
 

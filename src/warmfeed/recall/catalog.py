@@ -13,7 +13,7 @@ from warmfeed.numerics.rows import Array
 from warmfeed.numerics.terms import Terms, placed
 from warmfeed.signals.keys import key
 from warmfeed.signals.quality.grading import COSTS
-from warmfeed.signals.timeliness import EVENTS, SPANS
+from warmfeed.signals.timeliness import SPANS, TEXT
 
 DEFAULT_DOMAIN = "video"
 AND = "|"  # between the categories of an item that has several, or of a filter that asks for them all
@@ -148,9 +148,9 @@ class Catalog:
         return self.frame["lifetime"].replace_strict(SPANS, default=None, return_dtype=pl.Float64).to_numpy()
 
     @cached_property
-    def fades(self) -> Array:
-        """Whether that was told by the events on other items."""
-        return self.frame["lifetime_from"].eq_missing(EVENTS).to_numpy() & ~np.isnan(self.spans)
+    def guessed(self) -> Array:
+        """Whether that was told by what such items are like, and not by its own text."""
+        return self.frame["lifetime_from"].ne_missing(TEXT).to_numpy() & ~np.isnan(self.spans)
 
     @cached_property
     def names(self) -> Array:
@@ -171,6 +171,10 @@ class Catalog:
         domains = self.frame.filter("listed")["domain"]
         few = (domains == DEFAULT_DOMAIN).sum() < len(domains) / 5
         return str(domains.mode().sort()[0]) if few else DEFAULT_DOMAIN
+
+    def births(self, debuts: Array, dated_from: float = -np.inf) -> Array:
+        """The time of publication, or else of the first event if that is dated, or NaN."""
+        return np.where(np.isnan(self.published) & (debuts >= dated_from), debuts, self.published)
 
     def find(self, ids: pl.Series | Sequence[str]) -> Array:
         """Item numbers, with -1 for an unknown id."""

@@ -104,6 +104,11 @@ class Reading:
         latest = float(np.max(times[times <= time.time()], initial=origin))
         return cls(rating_scale(events, settings), origin, last, step, timed, latest)
 
+    @property
+    def dated_from(self) -> float:
+        """Times before this were made up."""
+        return self.origin if self.timed else np.inf
+
     def having_met(self, events: Events, settings: EventSettings) -> Reading:
         """With the scale of these ratings, if the build met none."""
         return replace(self, scale=self.scale or rating_scale(events, settings))

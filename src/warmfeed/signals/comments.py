@@ -6,13 +6,13 @@ import polars as pl
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.signals.identification import Language
 from warmfeed.signals.judges import Judges
-from warmfeed.signals.passages import Passages
+from warmfeed.signals.passages import Passages, letters
 from warmfeed.signals.quality.grading import LIKELY
 from warmfeed.signals.understand import Signals
 
 ENCODED = 5_000  # the newest distinct texts; the others are judged by their words
 CHARACTERS = 500
-LONG = 30  # bytes, from which people do not write the same thing again and again
+LONG = 30  # letters, from which people do not write the same thing again and again
 OWN_REPEATS, SHARED_REPEATS = 3, 10  # items with one long text: from one user, and from any
 BURST, BURST_SECONDS = 10, 120
 PRIOR = 3.0  # neutral commenters that every item starts with
@@ -45,12 +45,18 @@ def with_spam(comments: pl.DataFrame) -> pl.DataFrame:
     cause = (
         pl.when(pl.col("spam_chance") >= LIKELY)
         .then(pl.lit("text"))
-        .when(repeated & (pl.col("said").str.len_bytes() >= LONG))
+        .when(repeated & (letters(pl.col("said")) >= LONG))
         .then(pl.lit("repeat"))
         .when(in_burst.over("user_id", order_by="timestamp"))
         .then(pl.lit("burst"))
     )
     return comments.with_columns(said=said).with_columns(spam=cause).drop("said")
+
+
+def without_spam(events: pl.DataFrame, comments: pl.DataFrame) -> pl.DataFrame:
+    """A purchase or a dislike stands, whatever its text."""
+    is_spam = pl.col("seq").is_in(comments.drop_nulls("spam")["seq"].implode())
+    return events.filter(~(is_spam & pl.col("event").is_in(["comment", "review"])))
 
 
 def sums(comments: pl.DataFrame) -> pl.DataFrame:

@@ -23,7 +23,7 @@ LEAST, MOST = 20, 100_000  # examples of a language, and in all
 SMOOTHING = {"grams": 0.05, "words": 0.1}
 USUAL_SAYS = np.array([1.0, 0.15, 1.0])  # of the classifier, and of naive Bayes over grams and over words
 HELD_OUT = 8  # one in
-FAINT, WEAK = 0.47, 0.2  # a share of the usual lead of a text's language, and a chance
+FAINT, WEAK = 0.43, 0.15  # a share of the usual lead of a text's language, and a chance
 
 
 class Language:

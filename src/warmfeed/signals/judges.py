@@ -54,13 +54,14 @@ class Judges:
         for name, chances in found.items():
             if (judge := self._trained.get(name)) and passages.texts:
                 rows, own = _judged(judge, passages, LABELS[name], chances)
-                # Reviewers see only the doubtful cases, so what is learned from them alone has half of the say.
+                # Reviewers see only doubtful cases, so their decisions alone, or a few labels, have half of the say.
                 chances[rows] = own if judge.manifest["alone"] else (own + chances[rows]) / 2
             chances[blank] = np.nan
         return found
 
     def untrained(self, passages: Passages, names: Sequence[str]) -> dict[str, Array]:
-        said, texts = cues.built_in(), passages.texts
+        """Phrases count in the title, since ordinary descriptions are full of links and appeals."""
+        said, texts = cues.built_in(), passages.titles
         groups = {name: [group for _, group in said[name].get("cues", ())] for name in LABELS}
         groups["lifetime"] = list(said["lifetime"]["texts"].values())
         table = cues.counts(texts, [group for some in groups.values() for group in some])
@@ -75,7 +76,7 @@ class Judges:
         weights = np.array([weight for weight, _ in said.get("cues", ())])
         odds = said["bias"] + (counts.clip(max=1) + FURTHER_CUE * (counts - 1).clip(0, 3)) @ weights
         for weight, pattern in said.get("patterns", ()):
-            odds += weight * pl.Series(passages.texts, dtype=pl.String).str.contains(pattern).to_numpy()
+            odds += weight * pl.Series(passages.titles, dtype=pl.String).str.contains(pattern).to_numpy()
         if "yes" in said and (vectors := passages.vectors) is not None:
             direction, middle = self._line(name, passages)
             odds += (EXAMPLES_SAY * (vectors @ direction - middle)).clip(*said["reach"]) * passages.legible

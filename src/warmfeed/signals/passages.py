@@ -15,7 +15,7 @@ from warmfeed.encoders.text import TextEncoder, Tokens
 from warmfeed.numerics.rows import Array
 from warmfeed.signals.tokens import fold, segment
 
-_DESCRIPTION_CHARACTERS = 300
+_TITLE_CHARACTERS, _DESCRIPTION_CHARACTERS = 2_000, 300
 _MARK = re.compile(r"(\S)\1*")
 
 
@@ -31,6 +31,11 @@ def item_texts(items: pl.DataFrame) -> pl.Series:
     return items.select(
         pl.concat_str(title, description, separator="\n", ignore_nulls=True).replace("", None).alias("text")
     ).to_series()
+
+
+def letters(text: pl.Expr) -> pl.Expr:
+    """How many it has, with a Chinese character counting for two."""
+    return text.str.count_matches(r"[\p{L}\p{M}]") + text.str.count_matches(r"\p{Han}")
 
 
 class Token(NamedTuple):
@@ -75,6 +80,10 @@ class Passages:
         items = pl.DataFrame({"title": pl.Series(texts, dtype=pl.String)})
         items = items.with_columns(**dict.fromkeys(("description", "language"), pl.lit(None, pl.String)))
         return cls(items, encoder, keep=keep)
+
+    @cached_property
+    def titles(self) -> list[str]:
+        return self.items["title"].cast(pl.String).fill_null("").str.head(_TITLE_CHARACTERS).to_list()
 
     @cached_property
     def spelled(self) -> list[list[str]]:

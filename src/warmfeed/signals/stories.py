@@ -12,11 +12,13 @@ from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.rows import Array, kernel
 from warmfeed.numerics.spaces import centred
 from warmfeed.numerics.terms import Terms
+from warmfeed.signals.keys import key
+from warmfeed.signals.roles import FUNCTION, role
 
 WINDOW, _AT_ONCE = 5_000, 250  # items
 LASTS = 72 * 3600.0  # the most that two items of a story may be apart, to count toward each other
-JOINS = 0.15  # the likeness that it takes
-GROWTH, GROWN = 0.3, 100  # a story has more sides the larger it is, so its likeness gains this power of its size
+JOINS = 0.24  # the likeness that it takes
+GROWTH, GROWN = 0.45, 100  # a story has more sides the larger it is, so its likeness gains this power of its size
 SAME_TOPIC = 0.5  # the cosine up to which two texts need a word in common
 UNREAD = 0.25  # stands in for the cosine of texts that have no vector
 CENTRE_PRIOR = 200
@@ -30,7 +32,7 @@ def with_stories(items: pl.DataFrame, encoder: TextEncoder | None) -> pl.Series:
     rows, start = items.slice(first), done - first
     names = pl.concat([rows["story"].head(start), rows["item_id"].slice(start)])
     stories = (names.rank("dense") - 1).cast(pl.Int64).to_numpy(writable=True)
-    words = (terms := Terms.of(rows["words"])).vectors.to_matrix(terms.width)
+    words = (terms := Terms.of(_telling(rows))).vectors.to_matrix(terms.width)
     languages, times = rows["language"].rank("dense").to_numpy(), seconds(rows["published_at"])
     vectors = np.zeros((rows.height, 1), np.float32)
     if encoder and "embedding" in rows.columns:
@@ -42,6 +44,13 @@ def with_stories(items: pl.DataFrame, encoder: TextEncoder | None) -> pl.Series:
         shared, cosines = (words[new] @ words[old].T).toarray(), vectors[new] @ vectors[old].T
         _join(shared, cosines, languages[old], times[old], stories[old], len(stories))
     return pl.concat([items["story"].head(first), names.unique().sort().gather(stories).alias("story")])
+
+
+def _telling(rows: pl.DataFrame) -> pl.Series:
+    """Each one's words, less the function words."""
+    said = rows.select("language", "words").explode("words", empty_as_null=False).drop_nulls().unique().rows()
+    idle = [word for language, word in said if role(key(word), language) == FUNCTION]
+    return rows["words"].list.eval(pl.element().filter(~pl.element().is_in(idle)))
 
 
 @kernel

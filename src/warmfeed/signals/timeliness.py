@@ -48,9 +48,8 @@ def fading(items: pl.DataFrame, born: Array, liked: Array, times: Array) -> dict
 def with_lifetimes(items: pl.DataFrame, learned: Mapping[str, str]) -> pl.DataFrame:
     """With a `lifetime` for all, and what it is `lifetime_from`. One that has no such column is from the text."""
     said = cues.built_in()["lifetime"]["categories"]
-    names = items["category"].cast(pl.String).drop_nulls().unique().to_list()
-    counts = cues.counts(names, list(said.values()))
-    by_name = {name: list(said)[row.argmax()] for name, row in zip(names, counts, strict=True) if row.any()}
+    by_name = {name: lifetime for lifetime, names in said.items() for name in names.split(", ")}
+    top = pl.col("category").cast(pl.String).str.extract(r"^[^/|]*", 0).str.strip_chars().str.to_lowercase()
     own = pl.col("lifetime_from") == TEXT if "lifetime_from" in items.columns else pl.lit(True)
 
     def looked_up(keys: pl.Expr, table: Mapping[str, str]) -> pl.Expr:
@@ -60,7 +59,7 @@ def with_lifetimes(items: pl.DataFrame, learned: Mapping[str, str]) -> pl.DataFr
     tried = [
         (TEXT, pl.when(own).then("lifetime")),
         (EVENTS, by_events["category"]),
-        (CATEGORY, looked_up(pl.col("category"), by_name)),
+        (CATEGORY, looked_up(top, by_name)),
         (EVENTS, pl.coalesce(by_events["topic"], by_events["domain"])),
     ]
     return items.with_columns(

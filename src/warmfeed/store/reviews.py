@@ -17,10 +17,11 @@ QUEUED = pl.Schema(_TAG | {"score": pl.Float64(), "source": pl.String(), "useful
 DECISIONS = pl.Schema(
     _TAG | {"accepted": pl.Boolean(), "decided_at": TIME, "score": pl.Float64()}
 )  # when it was queued
-QUALITY = "quality: "  # a question on a fault stands in the queue as a tag, whose name and id start so
-VERDICTS = pl.Schema({"item_id": pl.String(), "fault": pl.String(), "accepted": pl.Boolean()})
+QUALITY = "quality: "  # starts the `tag_id` of a question on a fault, whose answer has for `tag` what it was about
+VERDICTS = pl.Schema({"item_id": pl.String(), "fault": pl.String(), "accepted": pl.Boolean(), "about": pl.String()})
 _ROWS = pl.Schema({**QUEUED, "queued_at": TIME, **DECISIONS})
 IS_QUALITY = pl.col("tag_id").str.starts_with(QUALITY)
+_BLOCKS = f"{QUALITY}blocked"
 _IS_OPEN = reviews.c.accepted.is_(None)
 
 
@@ -43,7 +44,7 @@ class Reviews:
     def verdicts(self, item_ids: Sequence[str] | None = None) -> pl.DataFrame:
         """Those on faults."""
         rows = self.answers(item_ids).filter(IS_QUALITY)
-        return rows.with_columns(fault=pl.col("tag_id").str.strip_prefix(QUALITY)).select(*VERDICTS)
+        return rows.with_columns(fault=pl.col("tag_id").str.strip_prefix(QUALITY), about="tag").select(*VERDICTS)
 
     def answers(self, item_ids: Sequence[str] | None = None) -> pl.DataFrame:
         """All decisions on some items or on all, the oldest first."""
@@ -57,7 +58,8 @@ class Reviews:
     def refill(self, unsure: pl.DataFrame, budget: int, now: datetime) -> None:
         """`unsure` holds, as `QUEUED` and the best first, all tags that are worth a decision; others leave the queue.
 
-        No more than `budget` wait at a time, and no more than that join on one day.
+        No more than `budget` wait at a time, and no more than that join on one day. As many blocked items join
+        however full it is, since nobody sees those otherwise.
         """
         today = to_micros(now.replace(hour=0, minute=0, second=0, microsecond=0))
         with self._connections.writing() as connection:
@@ -67,16 +69,20 @@ class Reviews:
             joined = connection.scalar(sa.select(sa.func.count()).where(reviews.c.queued_at >= today)) or 0
             room = max(budget - max(joined, waiting.height - stale.height), 0)
             asked = frames.fetch(connection, frames.select(reviews, KEY), waiting.schema)
-            fresh = unsure.join(asked, on=KEY, how="anti", maintain_order="left").head(2 * room)
+            fresh, urgent = unsure.join(asked, on=KEY, how="anti", maintain_order="left"), pl.col("tag_id") == _BLOCKS
+            blocks = fresh.filter(urgent).head(max(budget - waiting.filter(urgent).height, 0))
+            fresh = pl.concat([blocks, fresh.filter(~urgent).head(2 * room)])
             gone = unknown_items(connection, fresh["item_id"])  # deleted while the build ran
-            fresh = fresh.filter(~pl.col("item_id").is_in(gone)).head(room)
+            fresh = fresh.filter(~pl.col("item_id").is_in(gone)).head(max(room, blocks.height))
             frames.insert(connection, reviews, fresh.select(*QUEUED, queued_at=pl.lit(now, TIME)))
 
 
 def decide(connection: sa.Connection, decisions: pl.DataFrame) -> pl.DataFrame:
     """Keep those of `DECISIONS` that change anything, and give them."""
     before = _stored(connection, decisions)
-    changes = decisions.drop("score").join(before, on=[*KEY, "accepted"], how="anti")
+    about = pl.when(IS_QUALITY).then("tag").otherwise(pl.lit(""))
+    now, then = (rows.with_columns(about=about) for rows in (decisions, before))
+    changes = now.join(then, on=[*KEY, "accepted", "about"], how="anti").drop("score", "about")
     _delete(connection, changes)
     frames.insert(connection, reviews, changes.join(before.drop("tag", "accepted", "decided_at"), on=KEY, how="left"))
     return changes

@@ -45,6 +45,7 @@ SCHEMA = pl.Schema(
 )
 _ONLY_GIVEN, _ONLY_STORED = (*_MEDIA, "keywords", "sentiment"), ("story", *SUMS)
 KEYWORDS = 5
+UNNAMED = "unnamed item "  # starts the id of one that was given with none
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class Analysis:
             log.warning("With no text encoder, only categories that were learned can be told, and only by known words.")
         open_ = found["category"].is_null() if trained else rows["category"].is_null()
         found = self._judged(_pictured(self.tagging, found, seeds, open_), passages)
+        passages.items = found.with_columns(pl.when(~pl.col("item_id").str.starts_with(UNNAMED)).then("item_id"))
         return shown(found.with_columns([signals[Syntax].conllu(passages)] if self.conllu else []), self.columns)
 
     def _judged(self, found: pl.DataFrame, passages: Passages) -> pl.DataFrame:

@@ -103,7 +103,7 @@ class Live:
         named = self.vocabulary.name_of
         rules = tuple(rule.model_copy(update={"tag": rule.tag and named(rule.tag)}) for rule in self.settings.rules)
         settings = self.settings.model_copy(update={"rules": rules})
-        model = replace(model, pipeline=replace(model.pipeline, settings=settings, timed=model.reading.timed))
+        model = replace(model, pipeline=replace(model.pipeline, settings=settings, dated_from=model.reading.dated_from))
         model = model.over(revised(model.pipeline.sources.catalog, self.vocabulary))
         if before and _seen_by(before.model) == _seen_by(model):
             sight = before.tagging.sight
@@ -127,9 +127,7 @@ class Live:
         said = self._comments(view, marks)
         events = events.drop_nulls("item_id")
         if said is not view.comments and said is not None:
-            events = events.join(
-                comments.with_spam(said).drop_nulls("spam"), on="seq", how="anti", maintain_order="left"
-            )
+            events = comments.without_spam(events, comments.with_spam(said))
         catalog = self._catalog(view, marks, events["item_id"])
         early = view.early
         if early is not None and catalog is not sources.catalog:

@@ -35,7 +35,7 @@ def hot_stories(lister: Lister, filters: Filters, n: int) -> pl.DataFrame:
             f"or set stories = true under [domains.{catalog.main_domain}] in warmfeed.toml and build."
         )
     rows, allowed = (
-        stories.reports(catalog.frame, sources.activity.births(catalog)),
+        stories.reports(catalog.frame, catalog.births(sources.activity.debut)),
         lister.gate([], filters, Rows.empty(1)).allowed,
     )
     found = stories.hottest(rows.filter(lister.available[rows["item"].to_numpy()]), lister.now)

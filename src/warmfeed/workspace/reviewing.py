@@ -7,7 +7,7 @@ import polars as pl
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import MAX_TAG_BYTES, TIME
 from warmfeed.data.table import Table
-from warmfeed.signals.quality.grading import BLOCKED, COSTS
+from warmfeed.signals.quality.grading import BLOCKED, COSTS, subjects
 from warmfeed.store.database import Store
 from warmfeed.store.reviews import DECISIONS, IS_QUALITY, KEY, QUALITY
 from warmfeed.tagging.batch import tag_ids
@@ -51,6 +51,9 @@ def decide(store: Store, vocabulary: Vocabulary, table: Table) -> dict[str, int]
     rows = _resolved(
         rows.with_columns(tag=pl.coalesce(QUALITY + fault, "tag"), tag_id=(QUALITY + fault).fill_null("")), vocabulary
     )
+    judged = store.items_by_id(rows.filter(IS_QUALITY)["item_id"].to_list())
+    about = pl.col("item_id").replace_strict(judged["item_id"], subjects(judged), default="", return_dtype=pl.String)
+    rows = rows.with_columns(tag=pl.when(IS_QUALITY).then(about).otherwise("tag"))
     changed = store.decide(rows.unique(KEY, keep="last", maintain_order=True).select(*DECISIONS))
     return {"read": table.rows.height, "decided": rows.height, "changed": changed}
 
@@ -60,4 +63,4 @@ def _resolved(rows: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
     rows = rows.with_row_index("place")
     tags = vocabulary.resolved(rows.filter(~IS_QUALITY))
     tags = tags.with_columns(tag_id=tag_ids(tags["code"])).drop("code")
-    return pl.concat([tags, rows.filter(IS_QUALITY)]).sort("place").drop("place")
+    return pl.concat([tags, rows.filter(IS_QUALITY).with_columns(tag="tag_id")]).sort("place").drop("place")

@@ -167,7 +167,7 @@ def named(rows: list[Any]) -> list[Any]:
     def lacks_one(row: Any) -> bool:
         return isinstance(row, dict) and all(value is None or fold(key) != "itemid" for key, value in row.items())
 
-    return [row | {"item_id": uuid.uuid4().hex} if lacks_one(row) else row for row in rows]
+    return [row | {"item_id": analysis.UNNAMED + uuid.uuid4().hex} if lacks_one(row) else row for row in rows]
 
 
 def completed(tagging: Tagging, rows: pl.DataFrame, store: Store | None, quick: bool = False) -> pl.DataFrame:

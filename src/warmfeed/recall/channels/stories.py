@@ -30,7 +30,7 @@ class Stories:
         return {}
 
     def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
-        rows = reports(catalog.frame, activity.births(catalog))
+        rows = reports(catalog.frame, catalog.births(activity.debut))
         rows = rows.with_columns(sources=pl.col("first").cum_sum().over("story"))
         self.stories, self.sources = catalog.stories.codes, np.zeros(catalog.size, np.float32)
         self.sources[rows["item"].to_numpy()] = rows["sources"].to_numpy()

@@ -73,7 +73,7 @@ def prototypes(tree: Tree, seeds: Mapping[str, Sequence[str]], encoder: TextEnco
 
 
 class Classifier:
-    """The teacher reads `meaning`, `landmarks`, `words` and `pairs`; the student reads grams alone. Both know the `makers`."""
+    """The teacher reads `meaning`, `landmarks`, `words` and `pairs`, the student grams alone, and both `makers`."""
 
     def __init__(self, saved: Saved) -> None:
         self.manifest, self._arrays, self.tree = saved.manifest, saved.arrays, Tree(saved.manifest["leaves"])

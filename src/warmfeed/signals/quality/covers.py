@@ -13,7 +13,7 @@ from warmfeed.signals.shelf import Saved, Shelf
 NAME = "poor_cover"
 POOR = ("a blurry, out of focus image", "an empty black screen", "a blank white image", "static noise")
 SOUND = ("a sharp, clear scene", "a poster with a title", "a person", "a colourful drawing", "an object")
-LEAD, STEEPNESS = 0.03, 120.0  # of the cosines
+LEAD, STEEPNESS = 0.025, 120.0  # of the cosines
 
 
 def with_covers(items: pl.DataFrame, encoder: ImageEncoder | None, shelf: Shelf) -> pl.DataFrame:

@@ -2,25 +2,29 @@
 
 import polars as pl
 
-from warmfeed.data.errors import InputError
 from warmfeed.data.settings import QualitySettings
 from warmfeed.signals import cues
-from warmfeed.signals.keys import codes
-from warmfeed.signals.passages import item_texts
+from warmfeed.signals.keys import codes, identifier
+from warmfeed.signals.passages import item_texts, letters
 
 BLOCKED = "blocked"
 COSTS = {"clickbait": 2, "spam": 3, "offence": 3, "garbled": 2, "copy": 2, "poor_cover": 1}  # in grades, when sure
 LIKELY, SURE = 0.5, 0.8  # between these, a fault costs one grade and goes to review
 BEST = 5
-TELLING = 25  # bytes of letters, from which two authors do not write one text by chance
+TELLING = 25  # letters, from which two authors do not write one text by chance
 COPIED = 0.9
 
 
 def text_codes(items: pl.DataFrame) -> pl.Series:
     """One for all spellings of a text, or null if it is too short to tell a copy by."""
     texts = item_texts(items)
-    telling = texts.str.replace_all(r"[^\p{L}\p{M}]+", "").str.len_bytes() >= TELLING
+    telling = letters(pl.lit(texts)) >= TELLING
     return pl.select(text_code=pl.when(telling).then(pl.Series(codes(texts.fill_null("").to_list())))).to_series()
+
+
+def subjects(items: pl.DataFrame) -> pl.Series:
+    """What a verdict on each is about."""
+    return pl.Series(map(identifier, codes(items["title"].cast(pl.String).fill_null("").to_list())), dtype=pl.String)
 
 
 def copied(items: pl.DataFrame) -> pl.Series:
@@ -35,7 +39,9 @@ def copied(items: pl.DataFrame) -> pl.Series:
 
 
 def graded(items: pl.DataFrame, verdicts: pl.DataFrame, settings: QualitySettings) -> pl.DataFrame:
-    """With `quality`, `blocked` and `causes`. `verdicts` say whether a `fault` of an `item_id` was `accepted`."""
+    """With `quality`, `blocked` and `causes`, from `VERDICTS`. An acquittal holds for the title that it was about."""
+    now = items.select("item_id", now=subjects(items)) if verdicts.height else verdicts.select("item_id", now="about")
+    verdicts = verdicts.join(now, on="item_id").filter(pl.col("accepted") | (pl.col("about") == pl.col("now")))
 
     def verdict(fault: str) -> pl.Expr:
         said = verdicts.filter(fault=fault)
@@ -44,9 +50,9 @@ def graded(items: pl.DataFrame, verdicts: pl.DataFrame, settings: QualitySetting
         )
 
     items = items.with_columns(pl.coalesce(verdict(fault).cast(pl.Float32), fault).alias(fault) for fault in COSTS)
-    texts = item_texts(items)
+    texts = pl.when(pl.col("title").is_null()).then(pl.lit("\n")).otherwise(pl.lit("")) + item_texts(items)
     rules = [
-        pl.when(_matches(texts, name, pattern) & verdict(BLOCKED).is_null()).then(pl.lit(f"rule: {name}"))
+        pl.when(texts.str.contains(f"(?i){pattern}") & verdict(BLOCKED).is_null()).then(pl.lit(f"rule: {name}"))
         for name, pattern in (cues.built_in()["block"] | settings.block).items()
         if pattern
     ]
@@ -59,11 +65,3 @@ def graded(items: pl.DataFrame, verdicts: pl.DataFrame, settings: QualitySetting
         blocked=blocked,
         causes=pl.concat_list(blocks, *faults).list.drop_nulls(),
     )
-
-
-def _matches(texts: pl.Series, name: str, pattern: str) -> pl.Expr:
-    try:
-        return pl.lit(texts.str.contains(f"(?i){pattern}"))
-    except pl.exceptions.PolarsError as error:
-        cause = next((line for line in str(error).splitlines() if line.startswith("error: ")), str(error))
-        raise InputError(f"warmfeed.toml: quality.block.{name} is no regular expression ({cause:.200}).") from None

@@ -61,6 +61,8 @@ def test_news_has_a_maximum_age_that_can_be_changed(tmp_path):
     workspace = new_workspace(tmp_path, "[domains.news]\nmax_age_hours = 24")
     assert set(ids(workspace.recommend("ann"))) == {"kept", "now"}
     assert workspace.settings.domains["news"].stories
+    workspace.import_(events=[row for user in range(4) for row in did(f"u{user}", "old", "seen")])
+    assert set(ids(workspace.recommend("ann"))) == {"kept", "now", "seen"}
 
 
 def test_undated_events_date_no_item_even_beside_dated_ones(tmp_path):

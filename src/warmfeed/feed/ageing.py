@@ -11,23 +11,26 @@ from warmfeed.recall.sources import Sources
 from warmfeed.signals.timeliness import DAY
 
 SPARED_SHARE, MOST_SPARED = 0.2, 1_000
+DRAWING = 2.0  # fans, on the second shortest of the time scales
 MOST_REPEATS = 2  # on a page
 
 
 def stale_times(sources: Sources, domains: Mapping[str, DomainSettings], dated_from: float) -> Array:
     """For each item, or NaN for never."""
-    catalog, trend = sources.catalog, sources.activity.trend
-    born, spans = catalog.births(sources.activity.debut, dated_from), catalog.spans.copy()
+    catalog, activity = sources.catalog, sources.activity
+    born, spans = catalog.births(activity.debut, dated_from), catalog.spans.copy()
+    limits, drawing = np.full(catalog.size, np.nan), activity.recent[1] >= DRAWING
     for code, name in enumerate(catalog.domains.names):
-        mine = (catalog.domains.codes == code) & catalog.listed
+        mine, domain = (catalog.domains.codes == code) & catalog.listed, domains.get(name, DomainSettings())
         if (guessed := mine & catalog.guessed).any():
             # What is true of most such items must not take one that still draws people, nor empty a quiet site.
             births = np.nan_to_num(born[mine], nan=np.inf)
             place = len(births) - 1 - min(int(SPARED_SHARE * len(births)), MOST_SPARED)
-            spans[guessed & ((born >= np.partition(births, place)[place]) | (trend > 2 * trend[mine].mean()))] = np.nan
-        domain = domains.get(name, DomainSettings())
-        spans[mine] = np.fmin(spans[mine] if domain.lifetimes else np.nan, 3600 * domain.max_age_hours or np.nan)
-    return np.where(np.isnan(catalog.expires), born + spans, np.nan)
+            spans[guessed & ((born >= np.partition(births, place)[place]) | drawing)] = np.nan
+        limits[mine] = np.fmin(spans[mine] if domain.lifetimes else np.nan, 3600 * domain.max_age_hours or np.nan)
+    # A first event is a poor date: a stray early click, or an article that was rewritten, would age what is being read.
+    born = np.where(drawing & np.isnan(catalog.published) & ~np.isnan(born), activity.now[0], born)
+    return np.where(np.isnan(catalog.expires), born + limits, np.nan)
 
 
 def not_again(batch: Batch, inside: Array, days: float, now: float) -> Rows:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
+from string import ascii_letters, digits
 
 import numpy as np
 
@@ -16,6 +17,7 @@ LONGEST = 5  # letters; a Chinese character counts for two
 MOST_WEIGHTS = 16_000_000  # grams x classes
 LEAST_STEPS, EPOCHS, RATE = 20_000, 4, 0.7
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~]+|\S")
+_SHAPES, _RUNS = str.maketrans(ascii_letters + digits, "x" * 26 + "X" * 26 + "0" * 10), re.compile(r"(.)\1+")
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -27,11 +29,20 @@ def grams_of(texts: Sequence[str]) -> Rows:
     return Rows(bounds, hashes, np.ones(len(hashes), np.float32))
 
 
-def words_of(texts: Sequence[str]) -> Rows:
-    """Likewise, of their words and marks and of the pairs of those."""
-    words = (["^", *_WORD.findall(fold(text)), "$"] for text in texts)
-    said = ({*some[1:-1], *map(" ".join, pairwise(some))} for some in words)
-    hashes = [sorted({zlib.crc32(one.encode(errors="replace")) >> 1 for one in some}) for some in said]
+def words_of(texts: Sequence[str], styled: bool = False) -> Rows:
+    """Likewise, of their words and marks and of the pairs of those. If `styled`, also of their places and shapes."""
+
+    def said(text: str) -> Iterator[str]:
+        words = ["^", *_WORD.findall(fold(text)), "$"]
+        yield from (*words[1:-1], *map(" ".join, pairwise(words)))
+        if styled:
+            shapes = ["^", *(_RUNS.sub(r"\1", word.translate(_SHAPES)) for word in _WORD.findall(text)), "$"]
+            yield from map("|".join, zip(shapes, shapes[1:], shapes[2:], strict=False))
+            yield from map("  ".join, zip(words, words[2:], strict=False))
+            yield from (f"{at} {words[at]}" for at in (1, -2))
+            yield f"{len(words) // 2} words"
+
+    hashes = [sorted({zlib.crc32(one.encode(errors="replace")) >> 1 for one in said(text)}) for text in texts]
     return Rows.of(np.array([*map(len, hashes)], np.int64), np.fromiter(chain(*hashes), np.int32))
 
 
@@ -61,12 +72,19 @@ def fit(rows: Rows, width: int, targets: Array, trust: Array, offsets: Array | N
     return weights
 
 
-def learn(bag: Rows, targets: Array, trust: Array, offsets: Array) -> dict[str, Array]:
-    """A `vocabulary` with its `weights`, over the log odds `offsets` [classes]."""
-    known = vocabulary(bag, len(offsets))
-    return known | {
-        "weights": fit(weighed(bag, known), len(known["grams"]), targets, trust, np.tile(offsets, (len(trust), 1)))
-    }
+def learn(bag: Rows, targets: Array, trust: Array, offsets: Array, sharpen: bool = False) -> dict[str, Array]:
+    """A `vocabulary` with its `weights`, over the log odds `offsets` [classes].
+
+    To `sharpen` is to let a gram move by how far its counts differ between classes, as in Wang and Manning (2012).
+    """
+    rows = weighed(bag, known := vocabulary(bag, len(offsets)))
+    scales = np.ones(width := len(known["grams"]), np.float32)
+    if sharpen and width:
+        counts = rows.weighted(np.ones_like(rows.values)).to_matrix(width).T @ targets + 0.5
+        odds = np.log(counts / counts.sum(axis=0), dtype=np.float32)
+        scales = np.abs(odds - odds.mean(axis=1, keepdims=True)).max(axis=1) ** 0.5
+    rows = rows.weighted(rows.values * scales[rows.columns])
+    return known | {"weights": scales[:, None] * fit(rows, width, targets, trust, np.tile(offsets, (len(trust), 1)))}
 
 
 def read(bag: Rows, learned: Mapping[str, Array]) -> Array:

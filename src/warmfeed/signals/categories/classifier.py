@@ -141,7 +141,11 @@ class Classifier:
         if not words:
             return bias, False
         rows = grams.weighed(grams.grams_of(texts.texts), words)
-        pairs = grams.read(grams.words_of(texts.texts), self._pairs) if self._pairs and words is self._words else 0
+        pairs = (
+            grams.read(grams.words_of(texts.texts, styled=True), self._pairs)
+            if self._pairs and words is self._words
+            else 0
+        )
         return bias + pairs + grams.scores(rows, words["weights"]), rows.sizes > 0
 
     def _makers(self, makers: Array) -> Array:

@@ -239,7 +239,7 @@ class Teacher:
         taught, names = (self._aligned(samples.texts), *samples[1:]), self._names * ("names" in self.stages)
         prior, pairs = np.log(counts / counts.sum()), {}
         if len(samples.trust) >= LEAST_CHECKED:
-            pairs = grams.learn(grams.words_of(samples.texts.texts), *samples[1:], prior)
+            pairs = grams.learn(grams.words_of(samples.texts.texts, styled=True), *samples[1:], prior, sharpen=True)
         return Views(prior, words, _discriminant(*taught)[1], names, landmarks.fit(*taught), pairs)
 
     def _scores(self, views: Views, texts: Texts) -> Array:
@@ -251,7 +251,7 @@ class Teacher:
         )
         meaning = vectors @ views.meaning[:-1] + views.meaning[-1]
         near = landmarks.scores(vectors, views.landmarks) if views.landmarks else 0 * prior
-        pairs = grams.read(grams.words_of(texts.texts), views.pairs) if views.pairs else 0 * prior
+        pairs = grams.read(grams.words_of(texts.texts, styled=True), views.pairs) if views.pairs else 0 * prior
         hints = 0 * prior if texts.hints is None else texts.hints - self._usual_hint
         return np.array([prior, *words, meaning, vectors @ views.names, near, hints, pairs], np.float32)
 

@@ -16,6 +16,7 @@ from languages import Figures
 from report import tables
 from threadpoolctl import threadpool_limits
 
+from warmfeed.build.inputs import text_encoder
 from warmfeed.build.settling import Settling
 from warmfeed.data.readers import read_table
 from warmfeed.recall.catalog import Catalog
@@ -68,6 +69,7 @@ class Benchmark(languages.Benchmark):
         """The first so many are built, and the others arrive in batches, so that none is judged by what comes later."""
         items, step = rows.select("item_id", "title", "language", domain=pl.lit("news")), self.options.batch
         with self.fresh() as (workspace, _, _):
+            (workspace.path / "cache").unlink()  # a build would prune the other parts' encodings
             workspace.build(items.head(step), effort="quick", only="feed")
             for batch in items.slice(step).iter_slices(step):
                 workspace.import_(batch)
@@ -95,7 +97,8 @@ class Benchmark(languages.Benchmark):
             work()
             figures[name] = time.perf_counter() - started  # of a thousand
 
-        with self.fresh() as (_, signals, encoder):
+        with self.fresh() as (workspace, signals, _):
+            encoder = text_encoder(workspace.settings.text_model, workspace.path, 1, cached=False)
             for some in (items.head(100), items.tail(1_000)):
                 passages = Passages(some, encoder, keep=False)
                 timed(

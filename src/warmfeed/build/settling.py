@@ -64,17 +64,9 @@ class Settling:
         newsy = pl.col("domain").is_in(domains) & pl.col("listed") & (pl.col("words").list.len() > 0)
         if not rows.select(newsy.any()).item():
             return rows.with_columns(story=pl.lit(None, pl.String))
-        ids = rows["item_id"].implode()
-        places = (
-            self.earlier.select(COLUMNS.names())
-            .with_row_index()
-            .filter(newsy, pl.col("story").is_not_null(), ~pl.col("item_id").is_in(ids))
-        )
-        others = self.earlier[
-            places.select(
-                pl.col("index").sort_by("published_at", nulls_last=True, maintain_order=True).tail(WINDOW)
-            ).to_series()
-        ]
+        told = pl.col("story").is_not_null() & pl.col("listed") & ~pl.col("item_id").is_in(rows["item_id"].implode())
+        places = self.earlier.select("published_at", told=told).with_row_index().filter("told")
+        others = self.earlier[places.sort("published_at", nulls_last=True, maintain_order=True)["index"].tail(WINDOW)]
         both = pl.concat([some.select(_FOR_STORIES) for some in (others, rows.filter(newsy))], how="diagonal")
         both = both.sort("published_at", nulls_last=True, maintain_order=True)
         old, new = both.drop_nulls("story").tail(WINDOW), both.tail(MOST_TOLD).filter(pl.col("story").is_null())

@@ -204,7 +204,8 @@ def test_reasons_are_true(site, name):
                 liked = [rows[anchor] for anchor in site.histories.liked.row(user)]
                 facts = {"trending": sources.activity.fans[item] > 0, "new": sources.new[item]}
                 facts["from the catalogue"] = True
-                makers = {row["author"] for row in rows[item // 3 * 3 : item + 1]}
+                story = (first := item // 3 * 3) + np.argsort(sources.activity.debut[first : first + 3], kind="stable")
+                makers = {rows[other]["author"] for other in story[: story.tolist().index(item) + 1]}
                 facts[f"hot story: {len(makers)} sources"] = True
                 facts[f"your interest: {site.topics[user]}"] = site.topics[user] in rows[item]["tags"]
                 facts[f"because you searched for “{site.topics[user]}”"] = site.topics[user] in rows[item]["tags"]

@@ -55,6 +55,7 @@ def test_the_read_only_key_gets_lists_and_nothing_else(unchanged):
     assert ours == {
         **{("GET", path): 200 for path in (*OPEN, "/v1/feed", "/v1/trending")},
         ("GET", "/v1/similar"): 422,
+        ("GET", "/v1/stories"): 422,
         ("POST", "/v1/rank"): 422,
     }
     assert {status for (method, _), status in answers.items() if method in ("PUT", "PATCH", "DELETE")} == {403}

@@ -81,8 +81,9 @@ def test_a_new_authors_clear_titles_settle_their_vague_one_and_repeats_add_nothi
     rows = [{"item_id": f"{n}-{at}", "title": titles[n][at], "author": n} for at in range(6) for n in TOPICS]
     workspace = new_workspace(workspace.path, "[signals]\ncategory_confidence = 0.001", workspace.settings.text_model)
     workspace.build(rows, effort="quick", only="signals")
-    stored = workspace.export("signals")
-    assert [(id_, PATH[topic(id_)]) for id_ in stored["item_id"]] == stored["item_id", "category"].rows()
+    stored = workspace.export("signals")["item_id", "category"]
+    assert stored.equals(workspace.analyze(rows)["item_id", "category"])
+    assert stored["category"].head(6).n_unique() > 1  # though all of those say "hello"
 
 
 def test_seed_words_alone_teach_it_and_unlabelled_texts_spread_them(workspace):

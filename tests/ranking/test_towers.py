@@ -67,9 +67,10 @@ def test_asking_a_tower_imports_no_training_library(standard):
     subprocess.run([sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules", standard[0].path], check=True)
 
 
-def test_a_quick_build_and_the_settings_leave_towers_out(tmp_path_factory):
+def test_a_quick_build_and_the_settings_leave_towers_out(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(examples, "USER_FOLDS", 2)
     with pytest.raises(InputError, match="standard build"):
         planted_copy(tmp_path_factory).recommend("music-fan3", channel="sgga")
     with pytest.raises(InputError, match="towers"):
         planted_copy(tmp_path_factory, '[build]\ntowers = ["sasrec"]')
-    assert "towers" not in planted_copy(tmp_path_factory, "[build]\ntowers = []").build(only="feed")
+    assert "towers" not in planted_copy(tmp_path_factory, "[build]\ntowers = []\nsemi = false").build(only="feed")

@@ -23,7 +23,7 @@ from tests.worlds import (
     videos,
 )
 from warmfeed import InputError, NotFoundError, WorkspaceError
-from warmfeed.ranking import examples
+from warmfeed.ranking import examples, training
 
 
 def searched(user, query, minute=AFTER + 60, **columns):
@@ -34,6 +34,7 @@ def searched(user, query, minute=AFTER + 60, **columns):
 def standard(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(examples, "USER_FOLDS", 2)
+        patch.setitem(training.DRAWS, "standard", 2)
         workspace = new_workspace(tmp_path_factory.mktemp("shop"), '[build]\ntowers = ["two-tower"]')
         workspace.build(shop().items, shop().events, only="feed")
     shopper = did("travel-shopper", "travel-product1", "travel-product2", event="purchase", minute=AFTER + 60)
@@ -203,7 +204,8 @@ def test_rank_gives_the_same_click_probabilities_as_score(quick):
     assert ranked["click_probability"][0] > 0.5 > ranked["click_probability"][2]
 
 
-def test_a_domain_with_no_impressions_is_not_scored_as_if_all_that_is_shown_were_bought(tmp_path_factory):
+def test_a_domain_with_no_impressions_is_not_scored_as_if_all_that_is_shown_were_bought(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(examples, "USER_FOLDS", 2)
     with planted_copy(tmp_path_factory) as workspace:
         products = shop().items.filter(domain="product")
         workspace.build(products, shop().events.join(products, on="item_id", how="semi"), effort="quick", only="feed")

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test check demo
+.PHONY: install test browser check demo
 
 install: .venv/installed
 
@@ -13,7 +13,11 @@ install: .venv/installed
 	touch $@
 
 test: install
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile --ignore tests/browser
+
+# It needs `chromium` on the PATH.
+browser: install
+	$(BIN)/python -m pytest -q tests/browser
 
 check: install
 	$(BIN)/ruff check src tests benchmarks

@@ -17,8 +17,8 @@ from tasks import LIST_LENGTH, Task
 from threadpoolctl import threadpool_limits
 
 from warmfeed.metrics.measures import list_measures
-from warmfeed.numerics.index import Index, clusters
-from warmfeed.numerics.rows import Gate, Rows
+from warmfeed.numerics.index import LIFT, Index, clusters
+from warmfeed.numerics.rows import Gate, Rows, top_scores
 from warmfeed.ranking.holdout import answer_ranks
 from warmfeed.ranking.towers import EPOCHS, MOST_LIKES
 from warmfeed.recall.activity import Activity
@@ -87,12 +87,16 @@ class Benchmark:
         vectors += 0.2 * real.std(axis=0) * rng.standard_normal(vectors.shape, np.float32)
         users = tower.read(self.requests()[0][0])[0]
         users, gate, started = users[users[:, -1] > 0][:100], Gate.open(size, Rows.empty(1)), time.perf_counter()
-        indexes = {"exact": Index(vectors), "index": Index.of(vectors, clusters(vectors))}
+        index = Index.of(vectors, clusters(vectors))
         figures, found = {"build s": time.perf_counter() - started}, {}
-        for name, index in indexes.items():
-            index.search(users[:1], gate, 100, 0)
+        searches = {
+            "exact": lambda user: top_scores(user @ vectors.T + np.float32(LIFT), gate, 100),
+            "index": lambda user: index.search(user, gate, 100, 0),
+        }
+        for name, search in searches.items():
+            search(users[:1])
             started = time.perf_counter()
-            found[name] = Rows.stack([index.search(user[None], gate, 100, 0) for user in users])
+            found[name] = Rows.stack([search(user[None]) for user in users])
             figures[f"{name} ms"] = 1000 * (time.perf_counter() - started) / len(users)
         kept = float((found["exact"].lookup(found["index"]) > 0).mean())
         return figures | {"ratio": figures["exact ms"] / figures["index ms"], "of the exact top 100": kept}

@@ -118,6 +118,8 @@ def test_every_report_has_a_form_for_a_terminal_and_for_a_file(run, tmp_path):
         assert word in run(*arguments, terminal=True).out
         assert not run(*arguments, "-o", "report.csv").exit
         assert pl.read_csv("report.csv").height
+    assert not run("evaluate", "-o", "report.html").exit
+    assert "baseline: popularity" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_exported_files_build_the_same_feed(run, site, tmp_path):
@@ -238,3 +240,18 @@ def test_judges_stories_clusters_and_comments_are_commands(run, tmp_path):
     assert pl.read_csv("comments.csv")["spam"].to_list() == ["text"]
     assert run("decide", "b", "--accept", "quality: blocked").rows[0]["changed"] == 1
     assert run("stories").rows == []
+
+
+def test_search_and_the_editors_verbs_are_commands(run, tmp_path_factory, tmp_path):
+    where = "-w", planted_copy(tmp_path_factory).path
+    assert {row["item_id"][:5] for row in run("search", "guitar", "--user", "ann", *where).rows} == {"music"}
+    assert "binding" in run("search", "guitar chorus", "--explain", *where, terminal=True).out
+    assert not run("hide", "music-1", *where).exit
+    assert "hidden" in run("why", "ann", "music-1", *where).rows[0]["answer"]
+    assert run("decide", "music-2", "--remove", "music", *where).rows[0]["changed"] == 1
+    assert len(run("account", "ann", *where).out.strip()) == 16
+    assert [row["action"] for row in run("changes", *where).rows] == ["set account", "remove", "hide"]
+    for command in ["inspect", "music-2"], ["overview"], ["insights"], ["why", "music-fan3", "music-9"]:
+        assert run(*command, *where, terminal=True).out
+        assert run(*command, *where).rows
+        assert not run(*command, *where, "-o", "out.csv").exit

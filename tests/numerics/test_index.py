@@ -3,7 +3,7 @@ import pytest
 
 from warmfeed.numerics import index
 from warmfeed.numerics.index import Index, clusters
-from warmfeed.numerics.rows import Gate, Rows
+from warmfeed.numerics.rows import Gate, Rows, top_scores
 
 SIZE, BUILT = 20_000, 19_000
 RNG = np.random.default_rng(0)
@@ -21,14 +21,19 @@ def clustered():
         return Index.of(VECTORS, clusters(VECTORS[:BUILT]))
 
 
-def test_few_vectors_are_searched_exactly():
+def best(gate, k, k_new):
+    return top_scores(QUERIES @ VECTORS.T + np.float32(index.LIFT), gate, k, k_new)
+
+
+def test_few_vectors_are_all_searched_and_lose_little_by_rounding():
     assert clusters(VECTORS) == {}
-    found = Index.of(VECTORS, {}).search(QUERIES, OPEN, 5, 0)
-    assert found.row(3).tolist() == np.argsort(-(VECTORS @ QUERIES[3]))[:5].tolist()
+    exact, found = best(OPEN, 50, 0), Index.of(VECTORS, {}).search(QUERIES, OPEN, 50, 0)
+    assert (exact.lookup(found) > 0).mean() > 0.97
+    assert found.values == pytest.approx(exact.values, abs=0.2)
 
 
 def test_the_index_keeps_nearly_all_of_the_exact_list_and_later_vectors_too(clustered):
-    exact, found = (one.search(QUERIES, OPEN, 50, 0) for one in (Index(VECTORS), clustered))
+    exact, found = best(OPEN, 50, 0), clustered.search(QUERIES, OPEN, 50, 0)
     kept = exact.lookup(found) > 0
     assert min(kept.mean(), kept[exact.columns >= BUILT].mean()) > 0.95
     assert found.values - index.LIFT == pytest.approx((QUERIES[found.owners] * VECTORS[found.columns]).sum(1), abs=1e-3)
@@ -37,7 +42,7 @@ def test_the_index_keeps_nearly_all_of_the_exact_list_and_later_vectors_too(clus
 
 def test_a_narrow_gate_still_fills_the_list_and_new_items_are_searched_whole(clustered):
     allowed, new = np.arange(SIZE) % 200 == 0, np.arange(SIZE) % 1_000 == 0
-    barred = Index(VECTORS).search(QUERIES, OPEN._replace(allowed=allowed), 2, 0)
-    exact, found = (one.search(QUERIES, Gate(allowed, barred, new), 10, 5) for one in (Index(VECTORS), clustered))
+    gate = Gate(allowed, best(OPEN._replace(allowed=allowed), 2, 0), new)
+    exact, found = best(gate, 10, 5), clustered.search(QUERIES, gate, 10, 5)
     assert found.sizes.tolist() == [15] * len(QUERIES)
     assert np.array_equal(found.columns, exact.columns)

@@ -12,6 +12,7 @@ from warmfeed import InputError
 from warmfeed.server.keys import Keys
 
 OPEN = {"/health", "/health/live"}
+DOOR = {("GET", "/login"): 200, ("GET", "/assets/x"): 422}
 LIMITS = "rebuild_minutes = 0\nmax_body_mb = 0.01\nmax_upload_mb = 0.02\nmax_batch = 5\nmax_n = 30"
 
 
@@ -43,10 +44,12 @@ def limited(tmp_path_factory):
     "headers",
     [{}, {"Authorization": "Bearer"}, {"Authorization": "Bearer wrong"}, {"X-API-Key": ""}, {"X-API-Key": "wrong"}],
 )
-def test_without_the_key_every_route_but_health_answers_401(unchanged, headers):
+def test_without_the_key_every_route_but_health_and_the_login_answers_401(unchanged, headers):
     answers = statuses(unchanged, headers)
     probes = (*OPEN, "/api/health/live", "/api/health/ready")
-    assert {route: status for route, status in answers.items() if status != 401} == {("GET", p): 200 for p in probes}
+    assert {route: status for route, status in answers.items() if status != 401} == {
+        ("GET", p): 200 for p in probes
+    } | DOOR
 
 
 def test_the_read_only_key_gets_lists_and_nothing_else(unchanged):
@@ -56,6 +59,7 @@ def test_the_read_only_key_gets_lists_and_nothing_else(unchanged):
         **{("GET", path): 200 for path in (*OPEN, "/v1/feed", "/v1/trending")},
         ("GET", "/v1/similar"): 422,
         ("GET", "/v1/stories"): 422,
+        ("GET", "/v1/search"): 422,
         ("POST", "/v1/rank"): 422,
     }
     assert {status for (method, _), status in answers.items() if method in ("PUT", "PATCH", "DELETE")} == {403}

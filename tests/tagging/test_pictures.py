@@ -83,8 +83,8 @@ def test_a_star_who_is_named_only_as_a_comparison_is_no_tag(trained, tmp_path):
 
 def test_one_tagger_serves_any_mix_of_inputs(trained, tmp_path):
     picture, video = cover(tmp_path, "science", 904), clip(tmp_path, "science", 904)
-    mixes = [{"title": "the quantum"}, {"cover": picture}, {"video": video}, {"cover": picture, "video": video}]
-    mixes += [{"title": "!!!", "cover": picture}, {"title": "the quantum", "cover": str(tmp_path / "missing")}]
+    mixes = [{"title": WORDS["science"]}, {"cover": picture}, {"video": video}, {"cover": picture, "video": video}]
+    mixes += [{"title": "!!!", "cover": picture}, {"title": WORDS["science"], "cover": str(tmp_path / "missing")}]
     together = trained.tag([{"item_id": str(at), **mix} for at, mix in enumerate(mixes)], n=1)
     assert together["tag"].to_list() == ["science"] * len(mixes)
     assert [trained.tag(**mix, n=1)["score"][0] for mix in mixes] == pytest.approx(

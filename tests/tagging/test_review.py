@@ -106,7 +106,9 @@ def test_the_queue_keeps_to_its_daily_budget_and_forgets_deleted_items(database_
         return "".join(store.reviews.queue()["item_id"])
 
     assert waiting(unsure, 0) == "ab"
-    assert store.decide(pl.DataFrame([("a", "1", "tag", True, today, None)], DECISIONS, orient="row")) == 1
+    assert (
+        store.decide(pl.DataFrame([("a", "1", "tag", True, today, None, False)], DECISIONS, orient="row"), "ann") == 1
+    )
     assert waiting(unsure, 1) == "b"
     assert waiting(unsure, 24) == "bc"
     assert waiting(unsure[2:], 48) == "cd"
@@ -127,7 +129,9 @@ def test_a_few_accepted_tags_are_not_given_to_everything(tmp_path):
 def test_decisions_that_bear_the_scores_out_raise_no_doubt():
     rows = [(str(n), "", tag, n < right, None, 0.4) for tag, right in (("fair", 7), ("poor", 0)) for n in range(20)]
     items = ITEM_COLUMNS.to_frame()
-    doubts = Lessons.of(items, pl.DataFrame(rows, DECISIONS, orient="row"), Vocabulary()).doubts
+    doubts = Lessons.of(
+        items, pl.DataFrame([(*row, False) for row in rows], DECISIONS, orient="row"), Vocabulary()
+    ).doubts
     assert doubts["tags"].to_list() == codes(["poor"]).tolist()
 
 

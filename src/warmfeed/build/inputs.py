@@ -21,6 +21,7 @@ from warmfeed.signals.sight import Sight, has_picture, names_media, summarised
 from warmfeed.signals.tokens import tokenize
 from warmfeed.signals.understand import Signals, understand
 from warmfeed.store.database import Store
+from warmfeed.tagging.edits import without_removed
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.pipeline import Tagging
 from warmfeed.tagging.vocabulary import Vocabulary
@@ -103,6 +104,7 @@ def catalog_rows(
     joining: Catalog | None = None,
 ) -> pl.DataFrame:
     """Stored items, understood and tagged, with their graph nodes."""
+    items = without_removed(items, decisions, tagging.vocabulary)
     generic = _generic_titles(items, joining) if tagging.sight and names_media(items) else []
 
     def understood(block: pl.DataFrame) -> pl.DataFrame:

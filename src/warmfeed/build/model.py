@@ -17,6 +17,7 @@ from warmfeed.numerics.terms import Terms
 from warmfeed.ranking.blender import Blender
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import COLUMNS, FIELDS, Catalog
+from warmfeed.recall.channel import Learned
 from warmfeed.recall.log import Histories, Reading
 from warmfeed.recall.sources import Sources
 from warmfeed.store.database import Marks
@@ -37,6 +38,7 @@ class Model:
     report: dict[str, Any]
     tagger: TagModel = field(default_factory=TagModel)
     image_encoder: tuple[str, str] | None = None  # the model and revision of the catalogue's pictures
+    lexicon: Learned = field(default_factory=dict)  # what search knows of tags
 
     @classmethod
     def blank(cls) -> Model:
@@ -57,7 +59,7 @@ class Model:
         groups = {"activity": sources.activity.arrays(), **{f"channel.{k}": v for k, v in sources.learned.items()}}
         for name, forest in (("relevance", blender.relevance), ("clicks", blender.clicks)):
             groups[name] = {} if forest is None else forest._asdict()
-        groups["semi"] = blender.semi
+        groups |= {"semi": blender.semi, "lexicon": self.lexicon}
         manifest = {
             "marks": asdict(self.marks),
             "reading": asdict(self.reading),
@@ -92,4 +94,5 @@ class Model:
             report=manifest["report"],
             tagger=TagModel(manifest.get("tagger", {}), contents.tagger),
             image_encoder=tuple(manifest.get("image_encoder") or ()) or None,
+            lexicon=group("lexicon"),
         )

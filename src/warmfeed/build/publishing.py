@@ -25,9 +25,23 @@ def build_lock(snapshots: Snapshots, wait: bool = False) -> Iterator[None]:
     except OSError as error:
         raise WorkspaceError(f"Snapshots cannot be written to {snapshots.folder}: {error.strerror}.") from None
     try:
-        yield
+        with _at_work(snapshots):
+            yield
     finally:
         lock.release()
+
+
+def is_building(snapshots: Snapshots) -> bool:
+    try:
+        with _at_work(snapshots).acquire(timeout=0.1):
+            return False
+    except OSError as error:
+        return isinstance(error, Timeout)
+
+
+def _at_work(snapshots: Snapshots) -> FileLock:
+    """A second lock, for which a build waits, so that looking at it never turns one away."""
+    return FileLock(snapshots.folder / "building.lock")
 
 
 def check_not_worse(model: Model, snapshots: Snapshots) -> None:

@@ -38,6 +38,7 @@ from warmfeed.feed.pipeline import Pipeline
 from warmfeed.numerics.threads import cores
 from warmfeed.ranking.training import train
 from warmfeed.recall.catalog import COLUMNS
+from warmfeed.search import lexicon
 from warmfeed.signals.passages import item_texts
 from warmfeed.signals.quality import covers
 from warmfeed.signals.shelf import Shelf
@@ -45,6 +46,7 @@ from warmfeed.signals.sight import Sight
 from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Store
 from warmfeed.store.snapshots import Snapshots
+from warmfeed.tagging.edits import without_removed
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.pipeline import Tagging
 from warmfeed.tagging.source import Training
@@ -207,6 +209,8 @@ class Builder:
         text_model = "" if revision is None else self.settings.text_model
         pipeline = Pipeline(sources, trained.blender)
         model = Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
+        words = lexicon.learn(evidence.catalog, evidence.log, evidence.searches, encoder if revision else None)
+        model = replace(model, lexicon=words)
         if self.sight and "picture" in evidence.catalog.frame.columns:
             return replace(model, image_encoder=(self.settings.image_model, self.sight.reader.encoder.revision))
         return model
@@ -236,6 +240,7 @@ class Builder:
         catalog = model.pipeline.sources.catalog
         items = self.store.items().join(catalog.frame, on="item_id", how="semi")
         tagging, decisions = self._tagging(tagger), self.store.reviews.decisions()
+        items = without_removed(items, decisions, self.vocabulary)
         predicted = pl.concat(
             with_predicted(block, tagging, decisions)["item_id", "predicted"] for block in with_media(items, self.sight)
         )

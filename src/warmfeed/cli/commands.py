@@ -1,22 +1,34 @@
 """The commands. Nothing heavy is imported until one runs."""
 
 import os
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import warmfeed
+from warmfeed.cli import editors, lists, signals, tags
 from warmfeed.cli import options as o
-from warmfeed.cli import signals, tags
-from warmfeed.cli.output import emit, emit_record, show_evaluation, show_experiment, show_import, show_table
+from warmfeed.cli.output import (
+    emit,
+    emit_record,
+    emit_report,
+    show_evaluation,
+    show_experiment,
+    show_import,
+    show_table,
+)
 from warmfeed.data.errors import InputError
 
 if TYPE_CHECKING:
     from warmfeed.data.schemas import Exported
 
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(lists.app)
+app.add_typer(editors.app)
 app.add_typer(tags.app)
 app.add_typer(signals.app)
 
@@ -42,14 +54,21 @@ def demo(
         Path | None, Option("--workspace", "-w", metavar="DIR", help="Keep the sample here, to try other commands on.")
     ] = None,
     media: Annotated[bool, Option(help="End with covers and clips, which need the image model.")] = True,
+    serving: Annotated[bool, Option("--serve", help="Then serve it, with the dashboard.")] = False,
+    host: o.Host = "127.0.0.1",
+    port: o.Port = 8000,
 ) -> None:
     """Build the bundled, made-up sample and show its feeds and tags."""
-    from warmfeed.demo.tour import tour
+    from warmfeed.demo.tour import for_the_dashboard, tour
 
-    for words, table in tour(workspace, media):
-        print(words, flush=True)
-        if table is not None:
-            show_table(table)
+    with TemporaryDirectory() if serving and not workspace else nullcontext(workspace) as folder:
+        for words, table in tour(Path(folder) if folder else None, media):
+            print(words, flush=True)
+            if table is not None:
+                show_table(table)
+        if serving and folder:
+            print(f"\nOpen http://{host}:{port}/ and log in as {for_the_dashboard(Path(folder))}.", flush=True)
+            serve(host, port, 1, Path(folder))
 
 
 @app.command("import")
@@ -99,104 +118,12 @@ def build(
 
 
 @app.command()
-def recommend(
-    user: Annotated[str | None, Argument(help="A user's id.", show_default=False)] = None,
-    requests: o.Requests = None,
-    n: o.Length = 20,
-    domain: o.Domain = None,
-    channel: Annotated[str | None, Option(help="One channel's own list, such as swing or trending.")] = None,
-    plain: Annotated[bool, Option("--plain", help="Relevance order alone: no diversity or exploration.")] = False,
-    language: o.Language = None,
-    category: o.Category = None,
-    tag: o.Tag = None,
-    exclude: o.Exclude = None,
-    recent: o.Recent = None,
-    arm: Annotated[str | None, Option(help="The feed that this arm of the experiment serves.")] = None,
-    column: o.Columns = None,
-    workspace: o.Folder = o.DEFAULT_FOLDER,
-    output: o.Output = None,
-) -> None:
-    """The feed of one user, or of a file of users."""
-    with warmfeed.Workspace(workspace) as opened:
-        ask = partial(opened.recommend, user, requests=requests, n=n, channel=channel, plain=plain, arm=arm)
-        wanted = o.filters(domain, language, category, tag, exclude)
-        emit(partial(ask, recent=recent or (), columns=o.column_map(column), **wanted), output)
-
-
-@app.command()
-def rank(
-    user: Annotated[str, Argument(help="A user's id.")],
-    items: Annotated[list[str], Argument(help="The candidates' ids.")],
-    recent: o.Recent = None,
-    workspace: o.Folder = o.DEFAULT_FOLDER,
-    output: o.Output = None,
-) -> None:
-    """Order your own candidates for a user."""
-    with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.rank, user, items, recent=recent or ()), output)
-
-
-@app.command()
-def similar(
-    item: Annotated[str, Argument(help="An item's id.")],
-    n: o.Length = 20,
-    domain: o.Domain = None,
-    language: o.Language = None,
-    category: o.Category = None,
-    tag: o.Tag = None,
-    exclude: o.Exclude = None,
-    workspace: o.Folder = o.DEFAULT_FOLDER,
-    output: o.Output = None,
-) -> None:
-    """Items like one item."""
-    with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.similar, item, n=n, **o.filters(domain, language, category, tag, exclude)), output)
-
-
-@app.command()
-def audience(
-    item: Annotated[str, Argument(help="An item's id.")],
-    n: Annotated[int, Option("-n", help="How many users.")] = 100,
-    workspace: o.Folder = o.DEFAULT_FOLDER,
-    output: o.Output = None,
-) -> None:
-    """The users who are likeliest to want an item."""
-    with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.audience, item, n=n), output)
-
-
-@app.command()
-def trending(
-    n: o.Length = 20,
-    domain: o.Domain = None,
-    language: o.Language = None,
-    category: o.Category = None,
-    tag: o.Tag = None,
-    exclude: o.Exclude = None,
-    workspace: o.Folder = o.DEFAULT_FOLDER,
-    output: o.Output = None,
-) -> None:
-    """What is popular now."""
-    with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.trending, n=n, **o.filters(domain, language, category, tag, exclude)), output)
-
-
-@app.command()
-def score(
-    pairs: o.Pairs, column: o.Columns = None, workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None
-) -> None:
-    """The click probability of pairs of user and item."""
-    with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.score, pairs, columns=o.column_map(column)), output)
-
-
-@app.command()
 def evaluate(
-    effort: o.Effort = "quick", only: o.Only = None, workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None
+    effort: o.Effort = "quick", only: o.Only = None, workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Report = None
 ) -> None:
     """Measure feeds on the newest events, and tags on held-out items."""
     with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.evaluate, effort=effort, only=only), output, show_evaluation)
+        emit_report(partial(opened.evaluate, effort=effort, only=only), output, show_evaluation)
 
 
 @app.command()
@@ -235,14 +162,12 @@ def status(workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None) -> N
 
 @app.command()
 def serve(
-    host: Annotated[
-        str, Option(help="The address to listen on. Only this machine can reach the default.")
-    ] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    host: o.Host = "127.0.0.1",
+    port: o.Port = 8000,
     workers: Annotated[int, Option(min=1, max=64, help="Processes that answer requests.")] = 1,
     workspace: o.Folder = o.DEFAULT_FOLDER,
 ) -> None:
-    """Run the HTTP service, with its scheduled rebuilds."""
+    """Run the HTTP service, with its dashboard and scheduled rebuilds."""
     # Polars reads this as it loads. Its allocator would hold one catalogue's scraps while the next is made.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     from warmfeed.server.run import serve
@@ -254,11 +179,11 @@ def serve(
 def experiment(
     name: Annotated[str | None, Argument(help="By default, the one in warmfeed.toml.", show_default=False)] = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
-    output: o.Output = None,
+    output: o.Report = None,
 ) -> None:
     """Click rates by arm of an A/B experiment."""
     with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.experiment, name), output, show_experiment)
+        emit_report(partial(opened.experiment, name), output, show_experiment)
 
 
 @app.command()

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from warmfeed.data.errors import InputError
 
@@ -19,6 +19,10 @@ Output = Annotated[
     Path | None,
     Option("--output", "-o", metavar="FILE", help="Write here: .csv, .tsv, .jsonl, .json, .parquet or .xlsx."),
 ]
+Report = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Write here: .html for charts, or a table's format.")
+]
+Item = Annotated[str, Argument(help="An item's id.")]
 Items = Annotated[Path | None, _file("--items", "Items: item_id, title, tags, ...")]
 Events = Annotated[Path | None, _file("--events", "Events: user_id, item_id, timestamp, event, ...")]
 Graph = Annotated[Path | None, _file("--graph", "Triples: head, relation, tail.")]
@@ -38,6 +42,8 @@ Title = Annotated[str | None, Option(help="One item's title, in place of a file.
 Description = Annotated[str | None, Option(help="Its description.")]
 Cover = Annotated[str | None, Option(metavar="PATH", help="Its cover: a file or a URL.")]
 Video = Annotated[str | None, Option(metavar="PATH", help="Its video: a file or a URL.")]
+Host = Annotated[str, Option(help="The address to listen on. Only this machine can reach the default.")]
+Port = Annotated[int, Option(min=0, max=65535)]
 Length = Annotated[int, Option("-n", help="Items in a list.")]
 Domain = Annotated[str | None, Option(help="The domain of the items, such as video or news.")]
 Language = Annotated[str | None, Option(help="Only items in this language.")]

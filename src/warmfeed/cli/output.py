@@ -38,6 +38,13 @@ def emit(
         sys.stdout.buffer.flush()
 
 
+def emit_report(make: Callable[..., pl.DataFrame], path: Path | None, show: Callable[[pl.DataFrame], None]) -> None:
+    if path and path.suffix.lower() in (".html", ".htm"):
+        make(html=path)
+    else:
+        emit(make, path, show)
+
+
 def emit_record(make: Callable[[], dict[str, Any]], path: Path | None) -> None:
     import polars as pl
 
@@ -96,8 +103,15 @@ def _show_intervals(rows: list[dict[str, Any]], keys: list[str]) -> None:
 
 
 def _show_record(record: dict[str, Any]) -> None:
-    channels = record.get("build", record).pop("channels", None)
-    _print([], _flat(record))
+    report = record.get("build", record)
+    channels = report.pop("channels", None) if "built_at" in report else None
+    tables = {
+        key: rows for key, rows in record.items() if rows and isinstance(rows, list) and isinstance(rows[0], dict)
+    }
+    _print([], _flat({key: value for key, value in record.items() if key not in tables}))
+    for name, rows in tables.items():
+        print(f"{name}:")
+        _print(list(rows[0]), (row.values() for row in rows))
     if channels:
         _print(["channel", "NDCG@10 alone", "added", "kept"], (channel.values() for channel in channels))
 
@@ -107,7 +121,7 @@ def _flat(record: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, An
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
+            yield prefix + key, json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list) else value
 
 
 def _print(header: list[str], rows: Iterable[Iterable[Any]]) -> None:

@@ -62,12 +62,14 @@ def tag_rules(workspace: o.Folder = o.DEFAULT_FOLDER, output: o.Output = None) -
 @app.command()
 def review(
     decided: Annotated[bool, Option("--decided", help="The decisions so far.")] = False,
+    language: o.Language = None,
+    most_seen: Annotated[bool, Option("--most-seen", help="Those on the most seen items first.")] = False,
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
     """The tags and faults that wait for a decision, the most useful first."""
     with warmfeed.Workspace(workspace) as opened:
-        emit(partial(opened.review, decided=decided), output)
+        emit(partial(opened.review, decided=decided, language=language, most_seen=most_seen), output)
 
 
 @app.command()
@@ -75,12 +77,14 @@ def decide(
     item: Annotated[str | None, Argument(help="An item's id.", show_default=False)] = None,
     accept: Annotated[list[str] | None, Option(metavar="TAG", help="A tag that it has. May be repeated.")] = None,
     reject: Annotated[list[str] | None, Option(metavar="TAG", help="A tag that it lacks. May be repeated.")] = None,
+    remove: Annotated[list[str] | None, Option(metavar="TAG", help="Likewise, even if it was given.")] = None,
+    undo: Annotated[list[str] | None, Option(metavar="TAG", help="Take back the decision on a tag.")] = None,
     decisions: o.Decisions = None,
     column: o.Columns = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
 ) -> None:
     """Accept or reject tags of stored items, or faults such as "quality: spam"."""
-    said = {"accept": accept, "reject": reject}
+    said = {"accept": accept, "reject": reject, "remove": remove, "undo": undo}
     rows = [{"item_id": item, "tag": tag, "decision": word} for word, tags in said.items() for tag in tags or ()]
     if bool(rows) != bool(item) or bool(rows) == bool(decisions):
         raise InputError("Give either an item with --accept TAG or --reject TAG, or --decisions FILE.")

@@ -4,3 +4,5 @@ from typing import Literal
 
 Judge = Literal["clickbait", "spam", "offence", "garbled", "copy", "poor_cover", "sentiment", "lifetime"]
 Learnable = Literal["language", "syntax", "dictionary", "entities", "categories", Judge]
+Role = Literal["editor", "admin"]
+OWNER = "admin"  # logs in to the dashboard with the API key

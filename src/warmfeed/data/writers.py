@@ -4,6 +4,8 @@ import gzip
 import io
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -24,9 +26,13 @@ _XLSX_CHARACTERS = 32_767
 
 
 def check_output(path: str | os.PathLike[str]) -> None:
-    """Refuse a path that could not be written, before the work that would fill it."""
+    """Refuse a path that no table could be written to, before the work that would fill it."""
+    file_format(Path(path).expanduser())
+    check_writable(path)
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
     target = Path(path).expanduser()
-    file_format(target)
     if not target.parent.is_dir():
         raise InputError(f"{target} cannot be written: the folder {target.parent} does not exist.")
     if target.is_dir():
@@ -35,26 +41,38 @@ def check_output(path: str | os.PathLike[str]) -> None:
         raise InputError(f"{target} cannot be written: no permission to write in {target.parent}.")
 
 
-def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write the whole file or none of it."""
-    check_output(path)
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file that is written whole or not at all."""
+    check_writable(path)
     target = Path(path).expanduser()
-    form, zipped = file_format(target)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
-            if zipped:
-                # Polars writes straight to a file's descriptor where it finds one, which would bypass a gzip stream.
-                plain = io.BytesIO()
-                _write(frame, form, plain, target)
-                file.write(gzip.compress(plain.getbuffer(), compresslevel=4, mtime=0))
-            else:
-                _write(frame, form, file, target)
+            yield file
         partial.replace(target)
     except OSError as error:
         raise InputError(f"{target} cannot be written: {error.strerror or error}.") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
+    file_format(target := Path(path).expanduser())
+    with replacing(target) as file:
+        write_as(frame, target, file)
+
+
+def write_as(frame: pl.DataFrame, name: Path, file: IO[bytes]) -> None:
+    """In the format that the name states."""
+    form, zipped = file_format(name)
+    if zipped:
+        # Polars writes straight to a file's descriptor where it finds one, which would bypass a gzip stream.
+        plain = io.BytesIO()
+        _write(frame, form, plain, name)
+        file.write(gzip.compress(plain.getbuffer(), compresslevel=4, mtime=0))
+    else:
+        _write(frame, form, file, name)
 
 
 def _write(frame: pl.DataFrame, form: str, file: IO[bytes], target: Path) -> None:

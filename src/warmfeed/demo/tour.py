@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from warmfeed.data.errors import InputError, ModelError
-from warmfeed.data.settings import Settings
+from warmfeed.data.settings import FILE_NAME, Settings
 from warmfeed.demo.sample import NEW_VIDEO, SEARCH, Sample, make_sample
 from warmfeed.workspace.tagger import Tagger
 from warmfeed.workspace.verbs import Workspace
@@ -60,6 +60,16 @@ def tour(folder: Path | None, media: bool = True) -> Iterator[Stop]:
             yield from _seeing(workspace)
         if folder:
             yield f"Try: warmfeed recommend {sample.tastes['user_id'][0]} -w {folder}", None
+
+
+def for_the_dashboard(folder: Path) -> str:
+    """After the tour, fill the review queue and the evaluation page. Gives the login."""
+    if not (folder / FILE_NAME).exists():
+        (folder / FILE_NAME).write_text('second_text_model = ""\n')
+    with _opened(folder) as workspace:
+        workspace.build(effort="quick")
+        workspace.evaluate(only="feed")
+        return f"demo, with the password {workspace.set_account('demo', 'admin')}"
 
 
 def _opened(path: Path) -> Workspace:

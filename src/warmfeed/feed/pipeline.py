@@ -90,7 +90,7 @@ class Pipeline:
         return [*self.sources.channels, *[SEMI] * bool(self.blender.semi)]
 
     @cached_property
-    def _asked(self) -> Sources:
+    def asked(self) -> Sources:
         return self.sources.only(self.sources.channels.keys() - self.blender.dropped)
 
     def updated(self, sources: Sources) -> Pipeline:
@@ -109,9 +109,9 @@ class Pipeline:
             return self._channel_alone(batch, gate, page.channel, page.n)
         promoted = None if page.plain else self.rules.candidates(self.sources, gate)
         for size in self._sizes(page.n):
-            candidates = self._asked.gather(batch, gate, size, promoted)
+            candidates = self.asked.gather(batch, gate, size, promoted)
             lap("recall")
-            scores = _scaled(
+            scores = scaled(
                 self.blender.scores(self.features, candidates, self.semi),
                 factors := self._factors(candidates, page.plain),
             )
@@ -119,7 +119,7 @@ class Pipeline:
             if page.plain or not (self.copies or self.sources.catalog.stories.names):
                 break
             standing = candidates.items.weighted(scores + self.rules.is_pinned(candidates.items.columns))
-            kept, enough = self._originals(standing, gate, page.n)
+            kept, enough = self.originals(standing, gate, page.n)
             candidates, scores, factors = candidates.where(kept), scores[kept], factors[kept]
             if enough:
                 break
@@ -144,7 +144,7 @@ class Pipeline:
         Those that the user has acted on come last.
         """
         candidates, unadjusted, chances = self._given(batch, gate, items)
-        scores, seen = _scaled(unadjusted, self._factors(candidates, plain=False)), items.lookup(batch.seen) != 0
+        scores, seen = scaled(unadjusted, self._factors(candidates, plain=False)), items.lookup(batch.seen) != 0
         order = np.lexsort((-scores, seen, items.owners))
         listed = candidates.pick(items.bounds, order)
         reasons = np.where(listed.items.values > 0, explain(self.sources, listed), "your candidate")
@@ -178,18 +178,18 @@ class Pipeline:
         """`items` as candidates, each measured in its own domain; the model's scores; and the chances of a click."""
         domains = self.sources.catalog.domains
         scores, chances, offered = np.zeros((3, len(items.columns)), np.float32)
-        ranks = {name: np.empty_like(chances) for name in self._asked.channels}
+        ranks = {name: np.empty_like(chances) for name in self.asked.channels}
         for code in np.unique(codes := domains.codes[items.columns]).tolist():
             some, within = items.where(mine := codes == code), gate.allowed & (domains.codes == code)
-            candidates = self._asked.gather(batch, gate._replace(allowed=within), given=some)
+            candidates = self.asked.gather(batch, gate._replace(allowed=within), given=some)
             batch, given = candidates.batch, candidates.given(some)
             asked = candidates.where(given)
             if self.blender.knows_clicks(domains.names[code]):
                 scores[mine] = self.blender.click_chances(self.features, candidates, given, self.semi)
-                chances[mine] = _scaled(scores[mine], adjustments.dislikes(self.content, batch, asked.items))
+                chances[mine] = scaled(scores[mine], adjustments.dislikes(self.content, batch, asked.items))
             else:
                 scores[mine] = self._like_chances(candidates)[given]
-                chances[mine] = _scaled(scores[mine], self._factors(asked, plain=True))
+                chances[mine] = scaled(scores[mine], self._factors(asked, plain=True))
             offered[mine] = candidates.items.values[given]
             for name, held in ranks.items():
                 held[mine] = candidates.ranks[name][given]
@@ -201,7 +201,7 @@ class Pipeline:
         while n < min(self.sources.catalog.size, MOST_FOR_COPIES):
             yield (n := 4 * n)
 
-    def _originals(self, items: Rows, gate: Gate, n: int) -> tuple[Array, bool]:
+    def originals(self, items: Rows, gate: Gate, n: int) -> tuple[Array, bool]:
         """Which are no copies and the best of their story, and whether those fill every row that lost any."""
         kept = self.copies.originals(items, gate.barred) if self.copies else np.ones(len(items.columns), bool)
         if (stories := self.sources.catalog.stories).names:
@@ -212,7 +212,7 @@ class Pipeline:
 
     def _without_copies(self, find: Callable[[int], Rows], gate: Gate, n: int) -> Rows:
         for size in self._sizes(n):
-            kept, enough = self._originals(items := find(size), gate, n)
+            kept, enough = self.originals(items := find(size), gate, n)
             if enough:
                 break
         return items.where(kept)
@@ -224,15 +224,24 @@ class Pipeline:
         scores = self.blender.scores(self.features, candidates, self.semi)
         return scores + 0.3 * self.content.closest(candidates.items, candidates.batch.anchors) * (1 - scores)
 
-    def _factors(self, candidates: Candidates, plain: bool) -> Array:
-        """On each candidate's odds."""
+    def causes(self, candidates: Candidates, plain: bool) -> dict[str, Array | float]:
+        """Factors on each candidate's odds."""
         batch, items = candidates.batch, candidates.items
-        factors = np.ones(len(items.columns), np.float32)
-        factors *= adjustments.dislikes(self.content, batch, items) * adjustments.interests(self.sources, batch, items)
-        factors *= adjustments.searches(self.sources, batch, items)
+        causes = {
+            "dislikes": adjustments.dislikes(self.content, batch, items),
+            "interests": adjustments.interests(self.sources, batch, items),
+            "searches": adjustments.searches(self.sources, batch, items),
+        }
         if not plain:
-            factors *= adjustments.shown_before(batch, items) * adjustments.languages(self.sources, batch, items)
-            factors *= self.rules.boosts[items.columns] * self.standings[items.columns]
+            causes["shown before"] = adjustments.shown_before(batch, items)
+            causes["language"] = adjustments.languages(self.sources, batch, items)
+            causes |= {"rules": self.rules.boosts[items.columns], "quality": self.standings[items.columns]}
+        return causes
+
+    def _factors(self, candidates: Candidates, plain: bool) -> Array:
+        factors = np.ones(len(candidates.items.columns), np.float32)
+        for factor in self.causes(candidates, plain).values():
+            factors *= factor
         return factors
 
     def _arranged(self, candidates: Candidates, scores: Array, factors: Array, page: Page) -> tuple[Array, Array]:
@@ -254,7 +263,7 @@ class Pipeline:
             fault = UNTRAINED if name in (*TOWERS, SEMI) else fault
             raise InputError(f"The channel {name!r} {fault}. There are: {', '.join(self.alone)}.")
         if self.semi and name == SEMI:
-            found = self._asked.gather(batch, gate, n)
+            found = self.asked.gather(batch, gate, n)
             best, picks = found.items.weighted(chance(self.semi.scores(self.features, batch, found.items))).best(n)
             return Lists(best, explain(self.sources, found.pick(best.bounds, picks)))
         batch = self.sources.widen(batch)
@@ -263,7 +272,7 @@ class Pipeline:
             return Lists(items, np.array([reason or INDIRECT for reason in channel.explain(batch, items)], object))
 
 
-def _scaled(chances: Array, factors: Array | float) -> Array:
+def scaled(chances: Array, factors: Array | float) -> Array:
     """With the odds multiplied."""
     odds = chances * factors
     return np.maximum(odds / (odds + 1 - chances), 1e-20).astype(np.float32)

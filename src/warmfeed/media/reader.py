@@ -7,7 +7,7 @@ import re
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -113,7 +113,7 @@ class MediaReader:
             vectors = self.encoder.texts([location.removeprefix(TITLE)]) if self.encoder.reads_names else np.empty(0)
         else:
             with self._turns:
-                answer = self._opened(location, options)
+                answer = opened(self._workers, location, self._settings.server.media_hosts, options)
             vectors = self.encoder.encode(answer["pictures"]) if answer.get("pictures") else np.empty(0)
         return {
             "key": keys([location])[0],
@@ -129,16 +129,18 @@ class MediaReader:
             "vectors": vectors.astype("<f2").tobytes() or None,
         }
 
-    def _opened(self, location: str, options: dict[str, Any]) -> dict[str, Any]:
-        seconds = READ_SECONDS + TEXT_SECONDS * bool(options["ocr"] or options["speech"])
-        if not is_url(location):
-            if scheme := _OTHER_SCHEME.match(location):
-                return {"fault": f"only http and https URLs are fetched, not {scheme[1]:.20}"}
-            return self._workers.ask("read", seconds, path=location, **options)
-        with tempfile.TemporaryDirectory(prefix="warmfeed-") as folder:
-            path, hosts = str(Path(folder, "download")), self._settings.server.media_hosts
-            fetched = self._workers.ask("fetch", FETCH_SECONDS, url=location, path=path, hosts=hosts)
-            return fetched if "fault" in fetched else self._workers.ask("read", seconds, path=path, **options)
+
+def opened(workers: Workers, location: str, hosts: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
+    """The answer of `worker.read`, for a path or a URL."""
+    seconds = READ_SECONDS + TEXT_SECONDS * bool(options["ocr"] or options["speech"])
+    if not is_url(location):
+        if scheme := _OTHER_SCHEME.match(location):
+            return {"fault": f"only http and https URLs are fetched, not {scheme[1]:.20}"}
+        return workers.ask("read", seconds, path=location, **options)
+    with tempfile.TemporaryDirectory(prefix="warmfeed-") as folder:
+        path = str(Path(folder, "download"))
+        fetched = workers.ask("fetch", FETCH_SECONDS, url=location, path=path, hosts=hosts)
+        return fetched if "fault" in fetched else workers.ask("read", seconds, path=path, **options)
 
 
 def is_url(location: str) -> bool:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from warmfeed.numerics.rows import Array, Gate, Rows, keep_best, top_scores
+from warmfeed.numerics.rows import Array, Gate, Rows, keep_best
+from warmfeed.numerics.scan import Scan
 
 EXACT_UP_TO = 100_000  # vectors
 PER_CLUSTER, SEARCHED = 250, 0.025  # that share of the vectors is searched, counting only those that the gate allows
@@ -51,12 +52,13 @@ class Index(NamedTuple):
     centres: Array | None = None
     members: Rows | None = None  # clusters x items
     places: Array | None = None  # of each item in `vectors`
+    scan: Scan | None = None  # with no clusters; its last dimension is 1, for `LIFT`
 
     @classmethod
     def of(cls, vectors: Array, learned: dict[str, Array]) -> Index:
         """Vectors that came after the clusters were `learned` join the nearest."""
         if not learned:
-            return cls(vectors)
+            return cls(vectors, scan=Scan.of(np.pad(vectors, ((0, 0), (0, 1)), constant_values=1)))
         known = learned["members"]
         members = Rows.singles(np.append(known, nearest(vectors[len(known) :], learned["centres"])))
         members = members.transposed(len(learned["centres"]))
@@ -71,8 +73,11 @@ class Index(NamedTuple):
 
     def search(self, queries: Array, gate: Gate, k: int, k_new: int) -> Rows:
         """As `top_products`. The values are the products plus `LIFT`. Of many new items, the last are searched."""
-        if self.centres is None or self.members is None:
-            return top_scores(queries @ self.vectors.T + np.float32(LIFT), gate, k, k_new)
+        if self.scan:
+            lifted = np.full((len(queries), queries.shape[1] + 1), LIFT, np.float32)
+            lifted[:, :-1] = queries
+            return self.scan.nearest(Rows.singles(np.arange(len(queries))), gate, k, k_new, lifted)
+        assert self.centres is not None and self.members is not None  # noqa: PT018
         order, wanted = np.argsort(-(queries @ self.centres.T)), max(int(SEARCHED * len(self.vectors)), 20 * k)
         fresh = np.flatnonzero(gate.new & gate.allowed if k_new else ()).astype(np.int32)[-wanted // 2 :]
         arrays = self.vectors, self.members.bounds, self.members.columns, gate.allowed, *gate.barred[:2]

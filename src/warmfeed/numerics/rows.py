@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -78,15 +81,20 @@ class Rows(NamedTuple):
     @property
     def owners(self) -> Array:
         """The row of each entry."""
+        if len(self.bounds) == 2:  # here and below, a single request is spared the work on bounds
+            return np.zeros(len(self.columns), np.int64)
         return np.arange(self.height).repeat(self.sizes)
 
     @property
     def places(self) -> Array:
         """The position of each entry within its row."""
-        return np.arange(len(self.columns)) - self.bounds[:-1].repeat(self.sizes)
+        places = np.arange(len(self.columns))
+        return places if len(self.bounds) == 2 else places - self.bounds[:-1].repeat(self.sizes)
 
-    def dense(self, values: Array, fill: int = 0) -> Array:
+    def dense(self, values: Array, fill: float = 0) -> Array:
         """`values` [entries, ...] laid out as [rows, the longest row, ...], and at least one wide."""
+        if len(self.bounds) == 2 and len(values):
+            return values[None].copy()
         laid = np.full((self.height, self.sizes.max(initial=1), *values.shape[1:]), fill, values.dtype)
         laid[self.owners, self.places] = values
         return laid
@@ -107,6 +115,8 @@ class Rows(NamedTuple):
 
     def head(self, limit: int | Array) -> Rows:
         """The first `limit` entries of each row; the limit is one number, or one for each row."""
+        if isinstance(limit, int) and len(self.columns) <= limit:
+            return self
         return self.where(self.places < (limit if isinstance(limit, int) else limit.repeat(self.sizes)))
 
     def entries(self, rows: Array) -> Array:
@@ -207,6 +217,33 @@ def top_scores(scores: Array, gate: Gate, k: int, k_new: int = 0) -> Rows:
     return Rows(*_top_scores(scores, gate.allowed, gate.barred.bounds, gate.barred.columns, gate.new, k, k_new))
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading an entry, or a row, that will be read soon. One request finds little in the processor's cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        held = context.make_array(array)(context, builder, arguments[0])
+        offset = builder.mul(
+            context.cast(builder, arguments[1], index, numba.intp), builder.extract_value(held.strides, 0)
+        )
+        address = cgutils.pointer_add(builder, held.data, offset, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, to keep, data
+
+    return numba.void(array, index), generate
+
+
+prefetch: Any = intrinsic(_prefetch)
+
+
+@kernel
+def prefetch_rows(rows: Array, bounds: Array, columns: Array, values: Array) -> None:
+    for row in rows:
+        for entry in range(bounds[row], min(bounds[row + 1], bounds[row] + 48), 16):
+            prefetch(columns, entry)
+            prefetch(values, entry)
+
+
 @kernel
 def keep_best(scores: Array, among: Array, wanted: Array, columns: Array, values: Array, start: int, k: int) -> int:
     """Write, from `start`, the best `k` positive `scores` that are `among` and `wanted`; zero them; give the end."""
@@ -241,6 +278,7 @@ def _top_products(
     touched = np.empty(width, np.int32)
     for row in range(height):
         count = 0
+        prefetch_rows(left_columns[left_bounds[row] : left_bounds[row + 1]], right_bounds, right_columns, right_values)
         for entry in range(left_bounds[row], left_bounds[row + 1]):
             middle, weight = left_columns[entry], left_values[entry]
             for link in range(right_bounds[middle], right_bounds[middle + 1]):

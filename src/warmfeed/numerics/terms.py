@@ -74,6 +74,13 @@ class Terms:
         return self.held.transposed(self.width)
 
     @cached_property
+    def weighted_holders(self) -> Rows:
+        """Terms x items, by rarity and chance. Each item's have a length of about 1, however unsure they are."""
+        weights = self.rarity[self.held.columns] * self.held.values
+        lengths = np.sqrt(self.held.sums(weights**2) + 1e-6)
+        return self.held.weighted(weights / lengths.repeat(self.held.sizes)).transposed(self.width)
+
+    @cached_property
     def common(self) -> Array:
         """The terms that more than one item has. Most are not, and can link nothing."""
         return np.flatnonzero(np.bincount(self.held.columns) > 1)

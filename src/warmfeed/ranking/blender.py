@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from warmfeed.numerics.forest import Forest
-from warmfeed.numerics.rows import Array
+from warmfeed.numerics.rows import Array, places_in
 from warmfeed.ranking.features import Features
 from warmfeed.ranking.fusion import fuse, led_by
 from warmfeed.ranking.semi.ranker import Semi
@@ -15,6 +15,7 @@ from warmfeed.recall.channel import Learned
 from warmfeed.recall.sources import Candidates
 
 HISTORIES = {"none": 0, "1-3": 1, "4-19": 4, "20+": 20}  # bands of history length, by their shortest
+SHORTLIST = 80  # candidates, or a quarter of them if that is more
 BLENDER, FUSION = "blender", "fusion"
 
 
@@ -47,16 +48,28 @@ class Blender:
             mine = np.array([name == leader for name in leaders]).repeat(candidates.items.sizes)
             some = candidates if mine.all() else candidates.where(mine)
             if leader == BLENDER and self.relevance is not None:
-                scores[mine] = self.like_chances(features, some, semi)
+                scores[mine] = self.like_chances(features, some, semi, shortlist=True)
             else:
                 scores[mine] = led_by(some, leader) if leader in some.ranks else fuse(some)
         return scores
 
-    def like_chances(self, features: Features, candidates: Candidates, semi: Semi | None) -> Array:
-        """By the trees, whoever leads, since only their scores are chances."""
+    def like_chances(
+        self, features: Features, candidates: Candidates, semi: Semi | None, shortlist: bool = False
+    ) -> Array:
+        """By the trees, whoever leads, since only their scores are chances.
+
+        With `shortlist`, SEMI reads only the trees' best, and the others get the least that it gave to any of those.
+        """
         assert self.relevance is not None
-        log_odds = self.relevance.predict(features.of(candidates, self.channels))
-        return chance(log_odds + _said(semi, self.semi_says[0], features, candidates))
+        log_odds, items = self.relevance.predict(features.of(candidates, self.channels)), candidates.items
+        if not (shortlist and semi and self.semi_says[0]):
+            return chance(log_odds + _said(semi, self.semi_says[0], features, candidates))
+        read = places_in(items.owners, -log_odds) < np.maximum(items.sizes // 4, SHORTLIST).repeat(items.sizes)
+        some = items.where(read)
+        scores = semi.scores(features, candidates.batch, some)
+        said = some.dense(scores, np.inf).min(axis=1).repeat(items.sizes)
+        said[read] = scores
+        return chance(log_odds + np.float32(self.semi_says[0]) * said)
 
     def knows_clicks(self, domain: str) -> bool:
         return self.clicks is not None and (self.shown_in is None or domain in self.shown_in)

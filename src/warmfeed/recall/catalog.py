@@ -165,6 +165,10 @@ class Catalog:
         )
         return self.frame.select(name.otherwise(pl.lit("an item that is not listed"))).to_series().to_numpy()
 
+    def node_name(self, node: str) -> str:
+        """A node of the graph that is itself an item is named as one, so not if it was taken down."""
+        return self.names[self.numbers[node]] if node in self.numbers else node
+
     @cached_property
     def main_domain(self) -> str:
         """The domain of a request that names none: videos, unless there are few of them."""

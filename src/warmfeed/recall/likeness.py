@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from warmfeed.numerics.rows import Array, Rows, kernel, scratch
+from warmfeed.numerics.rows import Array, Rows, kernel, prefetch, prefetch_rows, scratch
 from warmfeed.numerics.scan import Scan
 
 # The rows of every result [ROWS, candidates]. After the pools come the weighted likeness to the borrowed items, and the
@@ -77,6 +77,7 @@ def _by_terms(
         if first == last:
             continue
         total = 1
+        prefetch_rows(candidates[bounds[user] : bounds[user + 1]], term_bounds, terms, values)
         for anchor in anchors[first:last]:
             total += term_bounds[anchor + 1] - term_bounds[anchor]
         following, holder, held = np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total, np.float32)
@@ -115,6 +116,9 @@ def _by_vectors(
     pooled = np.zeros((ROWS, len(candidates)), np.float32)
     for user in range(len(bounds) - 1):
         first, last = anchor_bounds[user], anchor_bounds[user + 1]
+        for item in candidates[bounds[user] : bounds[user + 1]]:
+            for start in range(0, len(squares), 64):
+                prefetch(steps[item], start)
         mine = np.zeros((last - first + 1, len(squares)), np.float32)  # the anchors, then all that is borrowed
         for step, anchor in enumerate(anchors[first:last]):
             for dimension in range(len(squares)):

@@ -30,5 +30,5 @@ def searched_for(query: Query) -> str:
 
 
 def by_way_of(catalog: Catalog, cited: str, node: str) -> str:
-    """A path through the graph. A node that is itself an item is named as one, so not if it was taken down."""
-    return f"{cited} → {catalog.names[catalog.numbers[node]] if node in catalog.numbers else node} → this"
+    """A path through the graph."""
+    return f"{cited} → {catalog.node_name(node)} → this"

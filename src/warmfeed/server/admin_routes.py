@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from warmfeed.data.errors import WarmfeedError
 from warmfeed.server import metrics
+from warmfeed.server.keys import BY_KEY
 from warmfeed.server.wire import Running, reply
 
 router = APIRouter(tags=["operation"])
@@ -50,10 +51,10 @@ def experiment(service: Running, name: str | None = None) -> Response:
 @router.post("/v1/rollback")
 def rollback(service: Running, to: Annotated[int | None, Query(ge=1)] = None) -> Response:
     """Pin the snapshot before the current one, or number `to`."""
-    return reply(service.workspace.rollback(to))
+    return reply(service.workspace.rollback(to, by=BY_KEY))
 
 
 @router.delete("/v1/rollback")
 def release(service: Running) -> Response:
     """Serve the newest snapshot again."""
-    return reply(service.workspace.rollback(release=True))
+    return reply(service.workspace.rollback(release=True, by=BY_KEY))

@@ -8,16 +8,15 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from warmfeed.data.errors import InputError, NotFoundError
+from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import ATTRIBUTES, READ_SCHEMAS, REQUIRED, Kind, ReadKind
 from warmfeed.recall.catalog import DEFAULT_DOMAIN
+from warmfeed.server.keys import BY_KEY
 from warmfeed.server.service import Service
 from warmfeed.server.wire import Json, Running, reply, takes
-from warmfeed.workspace.importing import warnings_about
+from warmfeed.workspace.importing import held_back, warnings_about
 
 router = APIRouter(prefix="/v1", tags=["data"])
-
-SHOWN_EVENTS = 100
 
 
 class _AnyId(PathConvertor):
@@ -143,6 +142,7 @@ def as_posted(row: dict[str, Any]) -> dict[str, Any]:
 def _store(service: Service, kind: Kind, rows: Any) -> Response:
     table = service.read(kind, rows)
     added, warnings = service.add(table), warnings_about(table, service.workspace.settings.events)
+    warnings += held_back(added)
     main = service.follower.view.model.pipeline.sources.catalog.main_domain
     if kind == "items" and added.new and "domain" not in table.given and main != DEFAULT_DOMAIN:
         warnings.append(f"items: with no domain, new items are in {DEFAULT_DOMAIN!r}, and lists draw on {main!r}.")
@@ -156,13 +156,14 @@ def _change(service: Service, kind: Kind, key: str, value: str, body: Any) -> di
     if str(body.get(key, value)) != value:
         raise InputError(f"The body's {key} is not the one in the path. An id cannot be changed.")
     table = service.read(kind, [body | {key: value}])
-    service.add(table)
+    added = service.add(table)
+    if added.held:  # unlike an import, this is meant for the one item
+        service.store.hide(table, BY_KEY)
+    elif kind == "items" and (added.new or added.changed):
+        service.store.changes.add(BY_KEY, "change", value, ", ".join(name for name in table.given if name != key))
     return {"warnings": table.notes} if table.notes else {}
 
 
 def _user(service: Service, user_id: str) -> dict[str, Any]:
-    declared, events = service.store.users([user_id]), service.store.events_of([user_id], SHOWN_EVENTS)
-    if declared.is_empty() and events.is_empty():
-        raise NotFoundError(f"The user {user_id!r:.200} was not found.")
-    profile = declared.row(0, named=True) if declared.height else dict.fromkeys(declared.columns) | {"user_id": user_id}
-    return as_posted(profile) | {"events": events.drop("seq", "user_id").reverse().to_dicts()}
+    found = service.user(user_id)
+    return as_posted(found) | {"events": found["events"]}

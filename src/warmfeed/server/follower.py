@@ -18,6 +18,7 @@ from warmfeed.feed.pipeline import Page
 from warmfeed.numerics.rows import Array
 from warmfeed.recall.eligibility import Availability, Filters
 from warmfeed.server import memory, metrics
+from warmfeed.workspace import searching
 from warmfeed.workspace.lists import Asker, Lister
 from warmfeed.workspace.live import Live, View
 
@@ -145,4 +146,5 @@ class Follower:
             if lister.view.queries or lister.view.model.report.get("searches"):
                 lister.pipeline.feed(lister.searching(batch, "warm"), gate, Page())
             lister.catalog.tag_terms("")
+            searching.search(lister, "warm", askers[0], Filters(), 1)
         return view

@@ -19,10 +19,16 @@ log = logging.getLogger(__name__)
 OPEN = frozenset({"/health", "/health/live", *gorse.OPEN})
 # All that the read-only key may call, besides Gorse's lists. Any other route needs the full key.
 READABLE = frozenset(
-    {*(("GET", f"/v1/{name}") for name in ("feed", "similar", "trending", "stories")), ("POST", "/v1/rank")}
+    {*(("GET", f"/v1/{name}") for name in ("feed", "similar", "trending", "stories", "search")), ("POST", "/v1/rank")}
 )
-UPLOADS = "/v1/media"
+UPLOADS = ("/v1/media", "/dashboard/try")
+LOGIN_MB = 0.01
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
+
+
+def is_page(path: str) -> bool:
+    """Whether it is the dashboard's, which has a login of its own."""
+    return path in ("/", "/login") or path.startswith(("/dashboard/", "/assets/"))
 
 
 class Guard:
@@ -33,7 +39,8 @@ class Guard:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
         started, status, received = time.perf_counter(), 500, 0
-        megabytes = self.settings.max_upload_mb if scope["path"] == UPLOADS else self.settings.max_body_mb
+        megabytes = self.settings.max_upload_mb if scope["path"] in UPLOADS else self.settings.max_body_mb
+        megabytes = LOGIN_MB if scope["path"] == "/login" else megabytes
 
         def check_size(size: int) -> None:
             if size > megabytes * 2**20:
@@ -53,7 +60,7 @@ class Guard:
 
         try:
             headers = Headers(scope=scope)
-            self._check_key(scope, headers)
+            scope.setdefault("state", {})["keyed"] = self._has_full_key(scope, headers)
             check_size(int(headers.get("content-length") or 0))
             await self.app(scope, limited, watched)
         except HTTPException as refusal:
@@ -68,16 +75,19 @@ class Guard:
             fields = {"method": method, "route": route, "status": status, "ms": round(1000 * seconds, 2)}
             log.info("request", extra={"fields": fields})
 
-    def _check_key(self, scope: Scope, headers: Headers) -> None:
-        if scope["path"] in OPEN:
-            return
+    def _has_full_key(self, scope: Scope, headers: Headers) -> bool:
+        """Raises where the route needs more than the request has."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
         # A gateway in front may have put a token of its own in one of the two.
         offered = (token if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
         keys = [key.strip().encode("latin-1") for key in offered]
         if any(secrets.compare_digest(key, self.keys.full) for key in keys):
-            return
-        if not any(secrets.compare_digest(key, self.keys.read) for key in keys):
+            return True
+        if scope["path"] in OPEN:
+            return False
+        if any(secrets.compare_digest(key, self.keys.read) for key in keys):
+            if (scope["method"], scope["path"]) not in READABLE and not gorse.only_lists(scope):
+                raise HTTPException(403, "The read-only key can only ask for lists.")
+        elif not is_page(scope["path"]):
             raise HTTPException(401, "Send the API key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
-        if (scope["method"], scope["path"]) not in READABLE and not gorse.only_lists(scope):
-            raise HTTPException(403, "The read-only key can only ask for lists.")
+        return False

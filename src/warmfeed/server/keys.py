@@ -12,6 +12,8 @@ from warmfeed.data.errors import InputError
 
 log = logging.getLogger(__name__)
 
+BY_KEY = "API key"  # who made a change with it
+
 
 class Keys(NamedTuple):
     full: bytes

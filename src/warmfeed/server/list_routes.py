@@ -83,6 +83,12 @@ class SimilarQuery(ListQuery):
     item_id: str
 
 
+class SearchQuery(ListQuery):
+    q: str = Field(min_length=1)
+    user_id: str = Field("", description="Orders the matches by this user's taste.")
+    explain: bool = Field(False, description="Adds the query's `understanding`, and the parts of each score.")
+
+
 class Candidates(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, coerce_numbers_to_str=True)
 
@@ -155,6 +161,18 @@ async def similar(request: Request) -> Response:
     """Items like one item."""
     service, query = service_of(request), SimilarQuery.of(request)
     return _reply(await service.similar(query.item_id, query.filters(service), query.n, query.cursor))
+
+
+@router.get("/search", response_model=ItemList, openapi_extra=SearchQuery.described())
+async def search(request: Request) -> Response:
+    """Items by words, meaning and tags."""
+    service, query = service_of(request), SearchQuery.of(request)
+    asker = Asker(_user(query.user_id))
+    answer, found = await service.search(query.q, asker, query.filters(service), query.n, query.cursor)
+    if not query.explain:
+        return _reply(answer)
+    items = [entry | parts for entry, parts in zip(_entries(answer), found.parts().to_dicts(), strict=True)]
+    return _reply(answer, items=items, understanding=found.understanding.shown())
 
 
 @router.get("/trending", response_model=ItemList, openapi_extra=ListQuery.described())

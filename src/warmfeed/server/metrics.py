@@ -2,7 +2,11 @@
 
 import os
 import time
+from collections import defaultdict
+from operator import itemgetter
+from typing import Any
 
+import numpy as np
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
@@ -33,8 +37,31 @@ class Stopwatch:
 
 
 def exposition() -> bytes:
+    return generate_latest(_registry())
+
+
+def latencies() -> list[dict[str, Any]]:
+    """For each route of the API since the start: its requests, its failures, and quantiles within their buckets."""
+    counts: dict[str, dict[float, float]] = defaultdict(lambda: defaultdict(float))
+    failed: dict[str, float] = defaultdict(float)
+    for sample in (sample for family in _registry().collect() for sample in family.samples):
+        if sample.name == "warmfeed_request_seconds_bucket" and sample.labels["route"].startswith(("/v1/", "/api/")):
+            route, bound = "{method} {route}".format_map(sample.labels), float(sample.labels["le"])
+            counts[route][min(bound, 2 * _BUCKETS[-1])] += sample.value
+            failed[route] += sample.value * (bound > _BUCKETS[-1] and sample.labels["status"] >= "500")
+    rows = []
+    for route, buckets in counts.items():
+        bounds, below = zip((0, 0), *sorted(buckets.items()), strict=True)
+        quantiles = {
+            f"p{q}_ms": round(1000 * float(np.interp(below[-1] * q / 100, below, bounds)), 1) for q in (50, 99)
+        }
+        rows.append({"route": route, "requests": int(below[-1]), "failed": int(failed[route]), **quantiles})
+    return sorted(rows, key=itemgetter("requests"), reverse=True)
+
+
+def _registry() -> CollectorRegistry:
     if SHARED_FOLDER not in os.environ:
-        return generate_latest(REGISTRY)
+        return REGISTRY
     registry = CollectorRegistry()
     MultiProcessCollector(registry)
-    return generate_latest(registry)
+    return registry

@@ -68,4 +68,4 @@ class Rebuilds:
         }
         metrics.REBUILDS.labels("not published" if failed else "published").inc()
         log.log(logging.ERROR if failed else logging.INFO, "A rebuild has ended", extra={"fields": outcome})
-        self._workspace.snapshots.note_rebuild(outcome)
+        self._workspace.snapshots.note("last-rebuild", outcome)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from asyncio import Lock, to_thread
+from asyncio import Lock, Semaphore, to_thread
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -18,13 +18,16 @@ from warmfeed.data.readers import ReadOptions, Table, read_table
 from warmfeed.data.schemas import ReadKind
 from warmfeed.feed.experiments import arm_of, as_in_arm
 from warmfeed.feed.pipeline import Lists, Page
+from warmfeed.media.previews import Previews
 from warmfeed.recall.channels.trending import standing
 from warmfeed.recall.eligibility import Filters
 from warmfeed.server import metrics
 from warmfeed.server.background import Repeater
 from warmfeed.server.batching import Batcher
+from warmfeed.server.evaluations import Evaluation
 from warmfeed.server.feeds import Feeds, Listed, split, with_reason
 from warmfeed.server.follower import Follower
+from warmfeed.server.keys import BY_KEY
 from warmfeed.server.media import Media
 from warmfeed.server.offsets import ListWithout, window
 from warmfeed.server.pages import FLUSH_SECONDS, PageLog, cursor_after, new_request_id
@@ -32,11 +35,13 @@ from warmfeed.server.rebuilds import Rebuilds
 from warmfeed.server.viewings import Viewings
 from warmfeed.store import served
 from warmfeed.store.database import Added
+from warmfeed.workspace import searching, traffic
 from warmfeed.workspace.audience import audience
 from warmfeed.workspace.lists import Asker
 from warmfeed.workspace.verbs import Workspace
 
 DEEPEST = 5_000  # items, after which paging ends
+SHOWN_EVENTS = 100
 STARTING_SECONDS = 20.0  # after which it serves the snapshot as it is, while later items are still being understood
 _AS_POSTED = ReadOptions(resolve_media=False)
 Start = str | int | None  # of a page: a cursor, an offset, or the top
@@ -69,6 +74,8 @@ class Service:
         self._pages = PageLog(self.store.served, self.settings.keep_served_days)
         self._feeds = Batcher(Feeds(self.follower), inline=not workspace.settings.database_url)
         self._rebuilds, self._audience_turn = Rebuilds(workspace), Lock()
+        self.previews, self.evaluation = Previews(workspace.settings), Evaluation(workspace)
+        self.preview_turns, self.password_turn = Semaphore(2), Lock()  # either could take every core
         self.reading_all = lru_cache(1)(partial(with_second, settings=workspace.settings, workspace=workspace.path))
         steps = {"follow": self.follower.step, "log": self._pages.step, "prune": self._pages.prune}
         steps |= {"rebuild": self._rebuilds.step} if self.settings.rebuild_minutes else {}
@@ -78,7 +85,8 @@ class Service:
         self.follower.has_caught_up.wait(STARTING_SECONDS)
 
     def close(self) -> None:
-        self._rebuilds.close()
+        for part in (self._rebuilds, self.evaluation, self.previews):
+            part.close()
         if self._viewings:
             self._viewings.close()
         for repeater in self._background:
@@ -120,6 +128,24 @@ class Service:
             return split(lister, Lists(items, standing(sources.activity, sources.new, items.columns)))[0]
 
         return await self.paged("trending", None, n, cursor, lambda *asked: to_thread(listed, *asked), {})
+
+    async def search(
+        self, query: str, asker: Asker, filters: Filters, n: int, cursor: Start = None
+    ) -> tuple[Answer, searching.Search]:
+        found: list[searching.Search] = []
+
+        def listed(earlier: tuple[str, ...], n: int) -> Listed:
+            lister = self.follower.lister()
+            found.append(searching.search(lister, query, asker._replace(without=earlier), filters, n))
+            return split(lister, Lists(found[0].results.items, found[0].results.reasons))[0]
+
+        return await self.paged(
+            "search", asker.user_id, n, cursor, lambda *asked: to_thread(listed, *asked), {}
+        ), found[0]
+
+    def overview(self) -> dict[str, Any]:
+        self.flush()
+        return traffic.overview(self.follower.lister(), self.workspace.snapshots) | {"latency": metrics.latencies()}
 
     def rank(self, asker: Asker, item_ids: Sequence[str]) -> tuple[Answer, list[float]]:
         """With the chance of a click on each item."""
@@ -167,16 +193,25 @@ class Service:
             return self.read("items", [{"item_id": item_id}]).rows.row(0, named=True)
         raise NotFoundError(f"The item {item_id!r:.200} was not found.")
 
+    def user(self, user_id: str) -> dict[str, Any]:
+        """What they declared, and their newest `events`."""
+        declared, events = self.store.users([user_id]), self.store.events_of([user_id], SHOWN_EVENTS)
+        if declared.is_empty() and events.is_empty():
+            raise NotFoundError(f"The user {user_id!r:.200} was not found.")
+        profile = next(declared.iter_rows(named=True), dict.fromkeys(declared.columns) | {"user_id": user_id})
+        return profile | {"events": events.drop("seq", "user_id").reverse().to_dicts()}
+
     def delete_item(self, item_id: str) -> None:
         self.item(item_id)
         if not self.store.delete_items([item_id]):
             self.add(self.read("items", [{"item_id": item_id, "hidden": True}]))
             self.store.delete_items([item_id])
+        self.store.changes.add(BY_KEY, "delete", item_id)
 
-    def forget(self, user_id: str) -> None:
+    def forget(self, user_id: str, by: str = BY_KEY) -> None:
         time.sleep(3 * FLUSH_SECONDS)  # for the other workers to write the pages that they have served
         self._pages.flush()
-        self.workspace.forget(user_id)
+        self.workspace.forget(user_id, by=by)
 
     def flush(self) -> None:
         self._pages.flush()

@@ -9,7 +9,9 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from warmfeed.data.errors import InputError
+from warmfeed.recall.eligibility import Filters
 from warmfeed.server.data_routes import row_schema, rows_schema
+from warmfeed.server.keys import BY_KEY
 from warmfeed.server.service import Service, TooManyError
 from warmfeed.server.wire import Json, Running, reply, takes
 from warmfeed.store.media import KINDS
@@ -105,15 +107,16 @@ def rules(service: Running) -> Response:
 
 
 @router.get("/review")
-def review(service: Running, decided: bool = False) -> Response:
+def review(service: Running, decided: bool = False, language: str = "", most_seen: bool = False) -> Response:
     """The tags that wait for a decision, the most useful first; or the decisions so far."""
-    return reply(service.workspace.review(decided=decided).to_dicts())
+    rows, code = service.workspace.review(decided=decided), Filters.of(None, language, None, None, ()).language
+    return reply(reviewing.arranged(rows, service.follower.lister(), code, most_seen).to_dicts())
 
 
 @router.post("/review", openapi_extra=rows_schema("decisions"))
 def decide(service: Running, body: Json) -> dict[str, int]:
     """Accept or reject tags of stored items, queued or not."""
-    return reviewing.decide(service.store, service.workspace.vocabulary, service.read("decisions", body))
+    return reviewing.decide(service.store, service.workspace.vocabulary, service.read("decisions", body), BY_KEY)
 
 
 @router.get("/profile")

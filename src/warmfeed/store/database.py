@@ -12,13 +12,14 @@ from warmfeed.data import attributes
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, REQUIRED, SCHEMAS, Kind
 from warmfeed.data.table import Table
-from warmfeed.store import event_log, frames, history, media, reviews, tallies, upserts
+from warmfeed.store import changes, event_log, frames, history, media, reviews, tallies, upserts
+from warmfeed.store.accounts import Accounts
 from warmfeed.store.connections import Connections
 from warmfeed.store.listing import Listing
 from warmfeed.store.migrate import migrate
 from warmfeed.store.served import Served
 from warmfeed.store.summary import Summary, summarise
-from warmfeed.store.tables import counters, events, items, served, triples, users
+from warmfeed.store.tables import counters, events, holds, items, served, triples, users
 
 __all__ = ["ITEM_COLUMNS", "Added", "Marks", "Store", "Summary"]
 
@@ -36,6 +37,8 @@ class Added:
     read: int
     new: int
     changed: int
+    held: int = 0
+    """Items that stay hidden against their rows, since an editor hid them."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Store:
         self.reviews = reviews.Reviews(self._connections)
         self.media = media.Media(self._connections)
         self.listing = Listing(self._connections)
+        self.changes = changes.Changes(self._connections)
+        self.accounts = Accounts(self._connections)
         try:
             with self._connections.open() as connection:
                 migrate(connection, wait_seconds)
@@ -79,11 +84,13 @@ class Store:
             for table in tables:
                 if unknown_only and (table := upserts.unknown(connection, table)).rows.is_empty():
                     continue
+                held = 0
                 if table.kind == "events":
                     new, changed = event_log.append(connection, table.rows, marks.events), 0
                     marks = replace(marks, events=marks.events + new)
                 elif table.kind == "items":
-                    new, changed = upserts.upsert_items(connection, table, marks.items + 1)
+                    allowed, held = upserts.under_holds(connection, table)
+                    new, changed = upserts.upsert_items(connection, allowed, marks.items + 1)
                     marks = replace(marks, items=marks.items + bool(new or changed))
                 elif table.kind == "graph":
                     new, changed = upserts.add_triples(connection, table)
@@ -92,7 +99,7 @@ class Store:
                     new, changed = upserts.upsert_users(connection, table)
                 else:
                     raise InputError(f"{table.name}: {table.kind} are not stored.")
-                added.append(Added(table.kind, table.rows.height, new, changed))
+                added.append(Added(table.kind, table.rows.height, new, changed, held))
             if marks != before:
                 connection.execute(_SET_MARKS, vars(marks))
         return added
@@ -120,17 +127,31 @@ class Store:
             )
             if count:
                 reviews.erase(connection, frames.possible_ids(ids))
+                upserts.delete(connection, holds.c.item_id, frames.possible_ids(ids))
                 connection.execute(_SET_MARKS, {"items": marks.items + 1})
         return count
 
-    def decide(self, decisions: pl.DataFrame) -> int:
+    def decide(self, decisions: pl.DataFrame, by: str) -> int:
         """Keep `reviews.DECISIONS`, and count those that change anything. Their items count as changed."""
         with self._writing() as (connection, marks):
             if unknown := reviews.unknown_items(connection, decisions["item_id"]):
                 raise NotFoundError(f"The item {unknown[0]!r:.200} was not found, so no decision was stored.")
-            changes = reviews.decide(connection, decisions)
-            _touch(connection, changes["item_id"].unique().to_list(), marks)
-        return changes.height
+            done = reviews.decide(connection, decisions)
+            subject = pl.when(reviews.IS_QUALITY).then("tag_id").otherwise("tag")
+            changes.record(connection, by, done.select("item_id", action=reviews.WORD, subject=subject))
+            _touch(connection, done["item_id"].unique().to_list(), marks)
+        return done.height
+
+    def hide(self, table: Table, by: str) -> None:
+        """Hide or show items, by their `hidden`. What is hidden so stays hidden, whatever is imported later."""
+        rows = table.rows.select("item_id", "hidden")
+        action = pl.col("hidden").replace_strict({True: "hide", False: "show"})
+        with self._writing() as (connection, marks):
+            upserts.delete(connection, holds.c.item_id, rows["item_id"].to_list())
+            frames.insert(connection, holds, rows.filter("hidden").select("item_id"))
+            changes.record(connection, by, rows.select("item_id", action=action))
+            if any(upserts.upsert_items(connection, table, marks.items + 1)):
+                connection.execute(_SET_MARKS, {"items": marks.items + 1})
 
     def keep_media(self, seen: pl.DataFrame, item_ids: Sequence[str]) -> None:
         """Keep rows of `media.SEEN`. The items that name their files count as changed."""
@@ -167,9 +188,10 @@ class Store:
     def item(self, item_id: str) -> dict[str, Any] | None:
         return next(self.items_by_id([item_id]).iter_rows(named=True), None)
 
-    def items_by_id(self, ids: Sequence[str]) -> pl.DataFrame:
+    def items_by_id(self, ids: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
         """Those of the items that are stored and not deleted, each once, in the order given."""
-        rows = self._by_id(items.c.item_id, ids, ITEM_COLUMNS)
+        names = ITEM_COLUMNS if columns is None else ("item_id", *columns, "revision", "deleted")
+        rows = self._by_id(items.c.item_id, ids, pl.Schema({name: ITEM_COLUMNS[name] for name in names}))
         place = {
             item_id: at for at, (item_id, deleted) in enumerate(rows[["item_id", "deleted"]].rows()) if not deleted
         }
@@ -218,6 +240,10 @@ class Store:
         """Of all who have events."""
         with self._connections.open() as connection:
             return frames.fetch(connection, sa.select(events.c.user_id).distinct(), {"user_id": pl.String()})
+
+    def newest_user(self) -> str | None:
+        with self._connections.open() as connection:
+            return connection.scalar(sa.select(events.c.user_id).order_by(events.c.seq.desc()).limit(1))
 
     def triples(self) -> pl.DataFrame:
         query = frames.select(triples, SCHEMAS["graph"]).order_by(triples.c.position)

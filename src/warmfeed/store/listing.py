@@ -25,6 +25,12 @@ class Listing:
         """Hidden items are among them, and deleted ones are not."""
         return self._page(items, SCHEMAS["items"], n, after, ~items.c.deleted)
 
+    def hidden(self, n: int, after: str = "", containing: str = "") -> pl.DataFrame:
+        """Hidden items alone, with some text in the title or for an id."""
+        named = items.c.title.icontains(containing, autoescape=True) | (items.c.item_id == containing)
+        wanted = (named if can_be_id(containing) else sa.false()) if containing else sa.true()
+        return self._page(items, SCHEMAS["items"], n, after, items.c.hidden, ~items.c.deleted, wanted)
+
     def users(self, n: int, after: str = "") -> pl.DataFrame:
         """Declared users only."""
         return self._page(users, SCHEMAS["users"], n, after)

@@ -14,9 +14,15 @@ from warmfeed.store.tables import items, reviews
 KEY = ["item_id", "tag_id"]
 _TAG = {"item_id": pl.String(), "tag_id": pl.String(), "tag": pl.String()}
 QUEUED = pl.Schema(_TAG | {"score": pl.Float64(), "source": pl.String(), "usefulness": pl.Float64()})
+# `score` is the one that it had when it was queued.
 DECISIONS = pl.Schema(
-    _TAG | {"accepted": pl.Boolean(), "decided_at": TIME, "score": pl.Float64()}
-)  # when it was queued
+    _TAG | {"accepted": pl.Boolean(), "decided_at": TIME, "score": pl.Float64(), "removes": pl.Boolean()}
+)
+WORD = (
+    pl.when("removes")
+    .then(pl.lit("remove"))
+    .otherwise(pl.col("accepted").replace_strict({True: "accept", False: "reject"}, default="undo"))
+)
 QUALITY = "quality: "  # starts the `tag_id` of a question on a fault, whose answer has for `tag` what it was about
 VERDICTS = pl.Schema({"item_id": pl.String(), "fault": pl.String(), "accepted": pl.Boolean(), "about": pl.String()})
 _ROWS = pl.Schema({**QUEUED, "queued_at": TIME, **DECISIONS})
@@ -53,7 +59,7 @@ class Reviews:
                 rows = frames.fetch(connection, frames.select(reviews, DECISIONS).where(~_IS_OPEN), DECISIONS)
             else:
                 rows = frames.fetch_by_id(connection, reviews.c.item_id, frames.possible_ids(item_ids), DECISIONS)
-        return rows.drop_nulls("accepted").sort("decided_at", *KEY)
+        return rows.drop_nulls("accepted").with_columns(pl.col("removes").fill_null(False)).sort("decided_at", *KEY)
 
     def refill(self, unsure: pl.DataFrame, budget: int, now: datetime) -> None:
         """`unsure` holds, as `QUEUED` and the best first, all tags that are worth a decision; others leave the queue.
@@ -78,13 +84,18 @@ class Reviews:
 
 
 def decide(connection: sa.Connection, decisions: pl.DataFrame) -> pl.DataFrame:
-    """Keep those of `DECISIONS` that change anything, and give them."""
-    before = _stored(connection, decisions)
-    about = pl.when(IS_QUALITY).then("tag").otherwise(pl.lit(""))
-    now, then = (rows.with_columns(about=about) for rows in (decisions, before))
-    changes = now.join(then, on=[*KEY, "accepted", "about"], how="anti").drop("score", "about")
+    """Keep those of `DECISIONS` that change anything, and give them.
+
+    One that neither accepts nor rejects takes a decision back, and what was queued then waits again.
+    """
+    before, is_decided = _stored(connection, decisions), pl.col("accepted").is_not_null()
+    said = pl.when(IS_QUALITY).then(WORD + pl.col("tag")).otherwise(WORD)
+    now, then = (rows.with_columns(said=said) for rows in (decisions, before.filter(is_decided)))
+    now = now.filter(is_decided | pl.struct(KEY).is_in(then.select(pl.struct(KEY)).to_series().implode()))
+    changes = now.join(then, on=[*KEY, "said"], how="anti", maintain_order="left").drop("score", "said")
     _delete(connection, changes)
-    frames.insert(connection, reviews, changes.join(before.drop("tag", "accepted", "decided_at"), on=KEY, how="left"))
+    rows = changes.join(before.drop("tag", "accepted", "decided_at", "removes"), on=KEY, how="left")
+    frames.insert(connection, reviews, rows.filter(is_decided | pl.col("queued_at").is_not_null()))
     return changes
 
 

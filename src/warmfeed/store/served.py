@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
+from itertools import pairwise
 from typing import Any, Literal
 
 import polars as pl
@@ -16,7 +17,7 @@ from warmfeed.store.connections import Connections
 from warmfeed.store.history import EVENT_COLUMNS
 from warmfeed.store.tables import events, served
 
-PageKind = Literal["feed", "similar", "trending", "latest", "rank"]
+PageKind = Literal["feed", "similar", "trending", "latest", "rank", "search"]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -87,9 +88,26 @@ class Served:
             total += dropped
         return total
 
+    def counts(self, bounds: Sequence[datetime]) -> list[int]:
+        """Of the pages between each bound and the next."""
+        with self._connections.open() as connection:
+            return [
+                connection.scalar(sa.select(sa.func.count()).where(_within(*span))) or 0 for span in pairwise(bounds)
+            ]
+
+    def sample(self, spans: Sequence[tuple[datetime, datetime]], each: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """As `outcomes`, for the first pages of users' feeds in each span of time."""
+        feeds = sa.select(served.c.request_id).where(served.c.kind == "feed", served.c.user_id.is_not(None))
+        feeds = feeds.where(served.c["items"] != "[]").order_by(served.c.time).limit(each)
+        with self._connections.open() as connection:
+            ids = [id_ for span in spans for id_ in connection.scalars(feeds.where(_within(*span)))]
+        return self._with_events(served.c.request_id.in_(ids))
+
     def outcomes(self, experiment: str) -> tuple[pl.DataFrame, pl.DataFrame]:
         """An experiment's pages in time order, and its users' events that cite one or came after the first."""
-        ours = served.c.experiment == experiment if can_be_id(experiment) else sa.false()
+        return self._with_events(served.c.experiment == experiment if can_be_id(experiment) else sa.false())
+
+    def _with_events(self, ours: sa.ColumnElement[bool]) -> tuple[pl.DataFrame, pl.DataFrame]:
         with self._connections.reading() as connection:
             pages = frames.fetch(connection, frames.select(served, _PAGE_COLUMNS).where(ours), _PAGE_COLUMNS)
             start = sa.select(sa.func.min(served.c.time)).where(ours).scalar_subquery()
@@ -99,6 +117,10 @@ class Served:
             )
             later = frames.fetch(connection, theirs, _EVENT_COLUMNS)
         return pages.with_columns(pl.col("items").str.json_decode(pl.List(pl.String))).sort("time"), later
+
+
+def _within(start: datetime, end: datetime) -> sa.ColumnElement[bool]:
+    return (served.c.time >= to_micros(start)) & (served.c.time < to_micros(end))
 
 
 def _to_row(page: Page) -> dict[str, Any]:

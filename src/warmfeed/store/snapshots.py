@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,8 @@ from warmfeed.data.errors import NotFoundError, WorkspaceError
 from warmfeed.store.durable import put_in_place
 
 FORMAT = 1
-_PIN, _REBUILD, _PARTIAL = "pinned", "last-rebuild.json", ".partial"
+Note = Literal["last-rebuild", "evaluation", "evaluation-fault"]
+_PIN, _PARTIAL = "pinned", ".partial"
 _MANIFEST, _CATALOG, _ARRAYS = "manifest.json", "catalog.parquet", "arrays.safetensors"
 _TAGGER = "tagger.safetensors"
 
@@ -87,12 +88,13 @@ class Snapshots:
         self.read(number)
         self._write(_PIN, str(number))
 
-    def last_rebuild(self) -> dict[str, Any] | None:
-        """How the last scheduled rebuild ended."""
-        return json.loads((self.folder / _REBUILD).read_bytes()) if _REBUILD in self._entries() else None
+    def noted(self, name: Note) -> dict[str, Any] | None:
+        return json.loads((self.folder / f"{name}.json").read_bytes()) if f"{name}.json" in self._entries() else None
 
-    def note_rebuild(self, outcome: dict[str, Any]) -> None:
-        self._write(_REBUILD, json.dumps(outcome))
+    def note(self, name: Note, content: dict[str, Any]) -> None:
+        """For all servers to read."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._write(f"{name}.json", json.dumps(content))
 
     def publish(self, contents: Contents, keep: int) -> int:
         """Add a snapshot, and remove all but the newest `keep` and a pinned one."""

@@ -5,7 +5,7 @@ Times are microseconds since 1970, lists and attributes are JSON text, and a vec
 
 import sqlalchemy as sa
 
-REVISION = "0003"
+REVISION = "0004"
 
 # In SQLite only a key declared INTEGER is the row id, which saves an index.
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -131,6 +131,7 @@ reviews = sa.Table(
     sa.Column("queued_at", sa.BigInteger),
     sa.Column("accepted", sa.Boolean),
     sa.Column("decided_at", sa.BigInteger),
+    sa.Column("removes", sa.Boolean),  # whether a rejection holds against the item's own tags too
 )
 
 # What was read from one file or URL, whichever items name it. The columns are those of `store.media.SEEN`.
@@ -148,4 +149,36 @@ media = sa.Table(
     sa.Column("screen_text", sa.Text),
     sa.Column("speech", sa.Text),
     sa.Column("vectors", sa.LargeBinary),
+)
+
+# Items that an editor has hidden, which no import shows again.
+holds = sa.Table("holds", metadata, sa.Column("item_id", _ID, primary_key=True))
+
+accounts = sa.Table(
+    "accounts",
+    metadata,
+    sa.Column("name", _ID, primary_key=True),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("password", sa.Text, nullable=False),  # a salt and an scrypt hash
+)
+
+logins = sa.Table(
+    "logins",
+    metadata,
+    sa.Column("token", _ID, primary_key=True),  # a keyed hash of the cookie
+    sa.Column("name", _ID, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("expires_at", sa.BigInteger, nullable=False),
+)
+
+changes = sa.Table(
+    "changes",
+    metadata,
+    sa.Column("seq", _SERIAL, primary_key=True, autoincrement=False),
+    sa.Column("time", sa.BigInteger, nullable=False),
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("item_id", _ID),
+    sa.Column("subject", sa.Text),
+    sa.Index("changes_by_item", "item_id"),
 )

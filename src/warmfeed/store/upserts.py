@@ -11,7 +11,7 @@ from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, SCHEMAS
 from warmfeed.data.table import ATTRIBUTE, Table
 from warmfeed.store import frames
-from warmfeed.store.tables import items, triples, users
+from warmfeed.store.tables import holds, items, triples, users
 
 _PLACE = {"position": pl.Int64(), "deleted": pl.Boolean()}
 _FLOAT_BYTES = 4
@@ -35,6 +35,17 @@ def upsert_items(connection: sa.Connection, table: Table, revision: int) -> tupl
     )
     frames.insert(connection, items, rows)
     return new, rows.height - new
+
+
+def under_holds(connection: sa.Connection, table: Table) -> tuple[Table, int]:
+    """With the items that an editor hid still hidden, and how many of them it would have shown."""
+    if "hidden" not in table.given:
+        return table, 0
+    held = frames.fetch(connection, sa.select(holds), {"item_id": pl.String()})["item_id"]
+    shown = table.rows["item_id"].is_in(held.implode()) & ~table.rows["hidden"].fill_null(False)
+    shown = shown & ~table.omitted["hidden"] if "hidden" in table.omitted else shown
+    rows = table.rows.with_columns(pl.when(shown).then(True).otherwise("hidden").alias("hidden"))
+    return replace(table, rows=rows), int(shown.sum())
 
 
 def upsert_users(connection: sa.Connection, table: Table) -> tuple[int, int]:

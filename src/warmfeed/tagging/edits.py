@@ -11,6 +11,7 @@ from warmfeed.signals.entities.signal import MENTIONS
 from warmfeed.signals.keys import codes
 from warmfeed.signals.tokens import fold, tokenize
 from warmfeed.signals.units import Texts, is_unspaced
+from warmfeed.tagging.batch import column_codes
 from warmfeed.tagging.candidates import located
 from warmfeed.tagging.model import TagModel
 from warmfeed.tagging.source import of_known
@@ -103,9 +104,24 @@ def merged(found: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
     )
 
 
+def without_removed(items: pl.DataFrame, decisions: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
+    """Less those of their own `tags` that an editor has removed."""
+    if not decisions["removes"].any():
+        return items
+    latest = vocabulary.resolved(decisions).unique(["item_id", "code"], keep="last", maintain_order=True)
+    removed = latest.filter("removes")
+    given = items.select("item_id", tag="tags").with_row_index("at").join(removed, on="item_id", how="semi")
+    given = given.explode("tag").with_columns(pl.col("tag").fill_null(""))
+    given = given.with_columns(code=column_codes(given["tag"])).with_columns(vocabulary.canonical(pl.col("code")))
+    given = given.join(removed["item_id", "code", "removes"], on=["item_id", "code"], how="left", maintain_order="left")
+    left = given.group_by("at").agg(tags=pl.col("tag").filter(pl.col("removes").is_null(), pl.col("tag") != ""))
+    return items.with_row_index("at").update(left, on="at").drop("at")
+
+
 def people(items: pl.DataFrame, decisions: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
     """The items' own tags and then the decisions of review, the latest first. A rejected tag scores 0."""
-    given = items.select("row", tag="tags").explode("tag", empty_as_null=False).drop_nulls()
+    own = without_removed(items.select("row", "item_id", "tags"), decisions, vocabulary)
+    given = own.select("row", tag="tags").explode("tag", empty_as_null=False).drop_nulls()
     decided = items.select("row", "item_id").join(decisions, on="item_id", maintain_order="right").reverse()
     if not (given.height or decided.height):
         return SCORED.to_frame()

@@ -24,6 +24,7 @@ from warmfeed.signals.passages import item_texts
 from warmfeed.signals.sight import PICTURED, Sight, has_picture
 from warmfeed.signals.understand import embedded
 from warmfeed.tagging.batch import Examples, taggable, tagged_text
+from warmfeed.tagging.edits import without_removed
 from warmfeed.tagging.holdout import Holdout, hold_out, learn
 from warmfeed.tagging.model import UNTRAINED, TagModel, quick_ones, ranker_group
 from warmfeed.tagging.ranker import by_known_authors, fit_ranker
@@ -56,6 +57,7 @@ class Lessons:
     def of(
         cls, items: pl.DataFrame, decisions: pl.DataFrame, vocabulary: Vocabulary, sight: Sight | None = None
     ) -> Lessons:
+        items = without_removed(items, decisions, vocabulary)
         decisions = vocabulary.resolved(decisions).unique(["item_id", "code"], keep="last", maintain_order=True)
         given = vocabulary.resolved(
             items.select("item_id", tag="tags").explode("tag", empty_as_null=False).drop_nulls()
@@ -74,7 +76,7 @@ class Lessons:
         )
         items = items if seen else taggable(items)
         partial = ~pl.col("item_id").is_in(given["item_id"].implode())
-        doubts = _doubts(decisions.join(given, on=["item_id", "code"], how="anti"))
+        doubts = _doubts(decisions.filter(~pl.col("removes")).join(given, on=["item_id", "code"], how="anti"))
         return cls(items.with_columns(partial=partial), doubts, sight.reader.encoder if sight and seen else None)
 
     def prints(self) -> Array:

@@ -12,7 +12,7 @@ import polars as pl
 from warmfeed.build.settling import Settling
 from warmfeed.data.errors import InputError, ModelError
 from warmfeed.encoders.text import TextEncoder
-from warmfeed.recall.catalog import AND, COLUMNS, Catalog
+from warmfeed.recall.catalog import AND, COLUMNS
 from warmfeed.signals.categories.signal import Categories
 from warmfeed.signals.categories.tree import MOST, paths
 from warmfeed.signals.comments import SUMS
@@ -109,9 +109,9 @@ class Analysis:
         return rows.with_columns(*found.select("category", "category_confidence"), keywords=keywords.fill_null([]))
 
 
-def stored(catalog: Catalog) -> pl.DataFrame:
-    """What the served snapshot holds of each listed item."""
-    return shown(catalog.frame.filter("listed"), [*(name for name in SCHEMA if name not in _ONLY_GIVEN), *_ONLY_STORED])
+def stored(rows: pl.DataFrame) -> pl.DataFrame:
+    """What the served snapshot holds of some items."""
+    return shown(rows, [*(name for name in SCHEMA if name not in _ONLY_GIVEN), *_ONLY_STORED])
 
 
 def shown(rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:

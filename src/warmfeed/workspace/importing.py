@@ -6,6 +6,7 @@ import logging
 import uuid
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +15,7 @@ from warmfeed.data.readers import ReadOptions, Source, Table, read_table
 from warmfeed.data.schemas import Kind, ReadKind
 from warmfeed.data.settings import EventSettings
 from warmfeed.data.writers import write_table
-from warmfeed.store.database import Store
+from warmfeed.store.database import Added, Store
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,11 @@ def warnings_about(table: Table, settings: EventSettings) -> list[str]:
     return [*table.notes, f"{weightless}: {listed}"]
 
 
+def held_back(added: Added) -> list[str]:
+    said = f"{added.held:,} of the items stay hidden, since an editor hid them. `warmfeed hide ITEM --undo` shows one."
+    return [said] if added.held else []
+
+
 def import_tables(
     sources: Mapping[Kind, Source],
     options: ReadOptions,
@@ -65,7 +71,10 @@ def import_tables(
         for line, column, cause, *_ in table.rejects.head(5).rows():
             log.warning("%s, line %s: %s", table.name, line, f"the value of {column!r} {cause}" if column else cause)
     files = [_keep_rejects(table, rejects) if opened else None for table in tables]
-    counts = [(added.new, added.changed) for added in opened.add(tables)] if opened else [(None, None)] * len(tables)
+    stored = opened.add(tables) if opened else []
+    counts = [(added.new, added.changed) for added in stored] if opened else [(None, None)] * len(tables)
+    for warning in chain.from_iterable(map(held_back, stored)):
+        log.warning("%s", warning)
     rows = []
     for table, count, file in zip(tables, counts, files, strict=True):
         columns = [{"name": theirs, "read_as": ours} for theirs, ours in table.columns.items()]

@@ -55,7 +55,8 @@ class Lister:
         self.view, self.store, self.settings = view, store, settings
         self.pipeline = view.model.pipeline
         self.catalog, self.now = self.pipeline.sources.catalog, now or self.pipeline.sources.newest
-        self.of_any_age = (availability or view.availability).at(self.now) & ~self.pipeline.rules.blocked
+        self.availability = availability or view.availability
+        self.of_any_age = self.availability.at(self.now) & ~self.pipeline.rules.blocked
         self.available = self.of_any_age & ~(self.pipeline.stale_times <= self.now)
 
     def domain(self, name: str | None) -> str:
@@ -80,7 +81,7 @@ class Lister:
         reading, read = self.view.model.reading, (Events.of_rows(events), users, self.catalog, self.settings.events)
         history, searched = reading.log(*read), None
         if any(read[0].queries):
-            searched = reading.searches(*read, self._understood, SEARCHES).of(np.arange(len(askers)))
+            searched = reading.searches(*read, self.understood, SEARCHES).of(np.arange(len(askers)))
         if any(asker.recent for asker in askers):
             history = history.followed_by(self.rows([asker.recent[::-1] for asker in askers]), time.time())
         interests = {rows[user_id]: declared for user_id, declared in self._declared(list(rows)).items()}
@@ -91,7 +92,7 @@ class Lister:
     def searching(self, batch: Batch, text: str) -> Batch:
         """With a search for `text` by everyone, in place of their own."""
         steps = Rows.singles(np.full(batch.size, -1))
-        return replace(batch, searched=Trail(steps, np.full(batch.size, time.time()), self._understood([text])))
+        return replace(batch, searched=Trail(steps, np.full(batch.size, time.time()), self.understood([text])))
 
     def rows(self, ids: Sequence[Sequence[str]]) -> Rows:
         """The known items of each list."""
@@ -203,7 +204,7 @@ class Lister:
             known.update({said[user_id]: interests for user_id, interests in found.items()})
         return found
 
-    def _understood(self, texts: list[str]) -> list[Query]:
+    def understood(self, texts: list[str]) -> list[Query]:
         known = self.view.queries
         found = {text: query for text in texts if (query := known.get(text))}
         if new := [text for text in texts if text not in found]:

@@ -26,6 +26,8 @@ from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.eligibility import Availability
 from warmfeed.recall.log import number_users
 from warmfeed.recall.trail import Query
+from warmfeed.search.lexicon import Lexicon
+from warmfeed.search.words import WordIndex
 from warmfeed.signals import comments
 from warmfeed.signals.shelf import Shelf
 from warmfeed.signals.understand import Signals
@@ -49,12 +51,14 @@ class View:
     model: Model  # its marks say how far it has been brought
     encoder: TextEncoder | None  # the snapshot's own
     tagging: Tagging
+    lexicon: Lexicon
     built: tuple[Activity, int]  # the activity in the snapshot, and the mark of its events
     counted: Array = field(default_factory=lambda: np.empty(0, np.uint64))  # sorted keys of the standings since
     early: pl.DataFrame | None = None  # events whose item has not arrived
     comments: pl.DataFrame | None = None  # the newest since the build, among which repeats and bursts are told
     declarations: dict[tuple[str, ...], Interests] = field(default_factory=dict)  # a cache, by language and interests
     queries: dict[str, Query] = field(default_factory=dict)  # another, by text
+    words: WordIndex = field(default_factory=WordIndex)
 
     @property
     def availability(self) -> Availability:
@@ -66,7 +70,7 @@ class View:
         (activity, mark), pipeline = self.built, self.model.pipeline
         pipeline = pipeline.updated(replace(pipeline.sources, activity=activity))
         model = replace(self.model, pipeline=pipeline, marks=replace(self.model.marks, events=mark))
-        return View(self.snapshot, model, self.encoder, self.tagging, self.built)
+        return View(self.snapshot, model, self.encoder, self.tagging, self.lexicon, self.built, words=self.words)
 
 
 class Live:
@@ -112,7 +116,8 @@ class Live:
         tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder, sight, self.signals)
         if encoder and model.tagger.encoder in (None, (model.text_model, model.text_revision)):
             tagging = replace(tagging, encoder=encoder)  # one copy of the model serves both
-        return View(number, model, encoder, tagging, (model.pipeline.sources.activity, model.marks.events))
+        lexicon = Lexicon(model.lexicon, model.tagger, self.vocabulary, model.pipeline.sources.catalog.terms["tags"])
+        return View(number, model, encoder, tagging, lexicon, (model.pipeline.sources.activity, model.marks.events))
 
     def caught_up(self, view: View, erase: bool = True) -> View:
         """To take erased events out of the counts, all events since the build are counted again, if `erase`."""

@@ -65,7 +65,8 @@ def stories_of(items: pl.DataFrame, folder: Path, settings: Settings) -> pl.Data
 
 def clusters(lister: Lister) -> pl.DataFrame:
     """The largest first, each with its liveliest items, and its category if it has a clean one."""
-    rows = lister.catalog.frame.with_columns(trend=lister.pipeline.sources.activity.trend).filter(lister.available)
+    rows = lister.catalog.frame["item_id", "category", TOPICS.column, IMAGES.column]
+    rows = rows.with_columns(trend=lister.pipeline.sources.activity.trend).filter(lister.available)
     rows, parts = rows.sort("trend", descending=True, maintain_order=True), []
     for kind in (TOPICS, IMAGES):
         label = pl.col(kind.column)

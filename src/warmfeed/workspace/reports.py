@@ -12,6 +12,8 @@ from warmfeed.workspace import importing
 
 if TYPE_CHECKING:
     from warmfeed.data.schemas import Exported
+    from warmfeed.data.settings import Settings
+    from warmfeed.store.database import Store
     from warmfeed.workspace.lists import Lister
     from warmfeed.workspace.verbs import Workspace
 
@@ -26,12 +28,10 @@ def status(workspace: Workspace) -> dict[str, Any]:
         manifest = snapshots.manifest(number)
         found |= {"pinned": snapshots.pinned() is not None, "snapshots": snapshots.numbers()}
         found |= {"events_since_build": marks.events - manifest["marks"]["events"], "build": manifest["report"]}
-    return found | ({"last_rebuild": rebuild} if (rebuild := snapshots.last_rebuild()) else {})
+    return found | ({"last_rebuild": rebuild} if (rebuild := snapshots.noted("last-rebuild")) else {})
 
 
 def experiment(workspace: Workspace, name: str | None) -> pl.DataFrame:
-    from warmfeed.evaluation.experiments import experiment_report
-
     settings = workspace.settings
     if name is None and settings.experiment is None:
         raise InputError("warmfeed.toml has no [experiment]. Name an earlier one, or add one.")
@@ -39,7 +39,13 @@ def experiment(workspace: Workspace, name: str | None) -> pl.DataFrame:
     pages, events = workspace.store.served.outcomes(name)
     if pages.is_empty():
         raise NotFoundError(f"No feed has been served in an experiment named {name!r:.200}.")
-    durations = workspace.store.items_by_id(events["item_id"].drop_nulls().unique().to_list())["item_id", "duration"]
+    return by_arm(workspace.store, pages, events, settings)
+
+
+def by_arm(store: Store, pages: pl.DataFrame, events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    from warmfeed.evaluation.experiments import experiment_report
+
+    durations = store.items_by_id(events["item_id"].drop_nulls().unique().to_list(), ["duration"])
     duration = events.join(durations, on="item_id", how="left", maintain_order="left")["duration"]
     return experiment_report(pages, events, duration.to_numpy(), settings.events)
 
@@ -53,4 +59,4 @@ def derived(name: Exported, lister: Lister) -> pl.DataFrame:
         "item_vectors": audience.item_vectors,
         "comments": overviews.comments,
     }
-    return made[name](lister) if name in made else analysis.stored(lister.catalog)
+    return made[name](lister) if name in made else analysis.stored(lister.catalog.frame.filter("listed"))

@@ -1,7 +1,11 @@
 """The review queue as people see it, and their decisions as they give them."""
 
-from datetime import UTC, datetime
+from __future__ import annotations
 
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import numpy as np
 import polars as pl
 
 from warmfeed.data.errors import InputError
@@ -9,12 +13,16 @@ from warmfeed.data.schemas import MAX_TAG_BYTES, TIME
 from warmfeed.data.table import Table
 from warmfeed.signals.quality.grading import BLOCKED, COSTS, subjects
 from warmfeed.store.database import Store
-from warmfeed.store.reviews import DECISIONS, IS_QUALITY, KEY, QUALITY
+from warmfeed.store.reviews import DECISIONS, IS_QUALITY, KEY, QUALITY, WORD
 from warmfeed.tagging.batch import tag_ids
 from warmfeed.tagging.vocabulary import Vocabulary
 
-_WORDS = dict.fromkeys(("accept", "accepted", "yes", "y", "true", "1", "1.0"), True)
-_WORDS |= dict.fromkeys(("reject", "rejected", "no", "n", "false", "0", "0.0"), False)
+if TYPE_CHECKING:
+    from warmfeed.workspace.lists import Lister
+
+_WORDS = dict.fromkeys(("accept", "accepted", "yes", "y", "true", "1", "1.0"), "accept")
+_WORDS |= dict.fromkeys(("reject", "rejected", "no", "n", "false", "0", "0.0"), "reject")
+_WORDS |= {"remove": "remove", "removed": "remove", "undo": "undo"}
 _FAULTS = (BLOCKED, *COSTS)
 
 
@@ -26,20 +34,35 @@ def queue(store: Store, vocabulary: Vocabulary) -> pl.DataFrame:
     return rows.select("item_id", "title", "tag", "score", "source", decision=pl.lit(None, pl.String))
 
 
-def decided(store: Store, vocabulary: Vocabulary) -> pl.DataFrame:
-    rows = _resolved(store.reviews.answers(), vocabulary)
-    decision = pl.when("accepted").then(pl.lit("accept")).otherwise(pl.lit("reject"))
-    return rows.select("item_id", "tag", decision.alias("decision"), "decided_at")
+def arranged(rows: pl.DataFrame, lister: Lister, language: str | None, most_seen: bool) -> pl.DataFrame:
+    """Those on items in one language, and by how many users have met the item."""
+    catalog, items = lister.catalog, lister.catalog.find(rows["item_id"].to_list())
+    seen = np.append(lister.pipeline.sources.activity.offered, 0)[items]
+    order = np.argsort(-seen * most_seen, kind="stable")
+    return rows[
+        order if language is None else order[np.append(catalog.languages.matching(language), False)[items[order]]]
+    ]
 
 
-def decide(store: Store, vocabulary: Vocabulary, table: Table) -> dict[str, int]:
+def decided(store: Store, vocabulary: Vocabulary, item_id: str | None = None) -> pl.DataFrame:
+    rows = _resolved(store.reviews.answers(None if item_id is None else [item_id]), vocabulary)
+    return rows.select("item_id", "tag", WORD.alias("decision"), "decided_at")
+
+
+def is_fault() -> pl.Expr:
+    return pl.col("tag").str.starts_with(QUALITY)
+
+
+def decide(store: Store, vocabulary: Vocabulary, table: Table, by: str) -> dict[str, int]:
     """All rows or none. One with no decision is passed over."""
     if table.rows.height and "decision" not in table.given:
         raise InputError(f"{table.name} has no decision column. Add one that says accept or reject.")
-    rows = table.rows.drop_nulls("decision")
-    accepted = pl.col("decision").str.strip_chars().str.to_lowercase().replace_strict(_WORDS, default=None)
-    rows = rows.with_columns(accepted=accepted, decided_at=pl.lit(datetime.now(UTC), TIME), score=None)
-    for item_id, tag, word, *_ in rows.filter(pl.col("accepted").is_null()).head(1).rows():
+    said = pl.col("decision").str.strip_chars().str.to_lowercase().replace_strict(_WORDS, default=None)
+    rows = table.rows.drop_nulls("decision").with_columns(
+        said=said, accepted=pl.when(said != "undo").then(said == "accept"), removes=said == "remove", score=None
+    )
+    rows = rows.with_columns(decided_at=pl.lit(datetime.now(UTC), TIME))
+    for item_id, tag, word, *_ in rows.filter(pl.col("said").is_null()).head(1).rows():
         raise InputError(
             f"{table.name}: the decision on {tag!r:.60} for {item_id!r:.60} is {word!r:.60}. Write accept or reject."
         )
@@ -53,8 +76,10 @@ def decide(store: Store, vocabulary: Vocabulary, table: Table) -> dict[str, int]
     )
     judged = store.items_by_id(rows.filter(IS_QUALITY)["item_id"].to_list())
     about = pl.col("item_id").replace_strict(judged["item_id"], subjects(judged), default="", return_dtype=pl.String)
-    rows = rows.with_columns(tag=pl.when(IS_QUALITY).then(about).otherwise("tag"))
-    changed = store.decide(rows.unique(KEY, keep="last", maintain_order=True).select(*DECISIONS))
+    rows = rows.with_columns(
+        tag=pl.when(IS_QUALITY).then(about).otherwise("tag"), removes=pl.col("removes") & ~IS_QUALITY
+    )
+    changed = store.decide(rows.unique(KEY, keep="last", maintain_order=True).select(*DECISIONS), by)
     return {"read": table.rows.height, "decided": rows.height, "changed": changed}
 
 

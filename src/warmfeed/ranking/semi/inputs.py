@@ -96,6 +96,10 @@ class Reader:
         domains, liked = self.things.domains(trail.steps.columns), trail.steps.values > 0
         sides = []
         for mine in (domains == MAIN, domains != MAIN):
+            if not mine.any():
+                nothing = np.empty((0, STEP_FACTS), np.float32), np.empty((0, 2), np.int64)
+                sides.append(Side(Rows.empty(trail.steps.height), *nothing))
+                continue
             steps, time, _ = trail.where(mine).in_turns((2 * domains + liked)[mine], LENGTH)
             newest = trail.time[trail.steps.bounds[steps.owners]]
             statistics = item_facts[steps.columns.clip(0)] * (steps.columns >= 0)[:, None]

@@ -38,8 +38,11 @@ class Links:
         return likeness.by_links(batch.anchors, candidates, self.links)[: likeness.BORROWED]
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
-        anchors = closest_anchors(batch.anchors, items, likeness.by_links(batch.anchors, items, self.links))
-        return citing(self.catalog, anchors, "because you {} {}")
+        return citing(self.catalog, self.linked(batch, items), "because you {} {}")
+
+    def linked(self, batch: Batch, items: Rows) -> Array:
+        """The anchor with the strongest link to each item, or -1."""
+        return closest_anchors(batch.anchors, items, likeness.by_links(batch.anchors, items, self.links))
 
 
 class Neighbours(Links):

@@ -63,10 +63,14 @@ class SharedTerms:
         return likeness.by_terms(batch.anchors, candidates, self.vectors, self.width, batch.borrowed)[: likeness.ANCHOR]
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
+        anchors, terms = self.shared(batch, items)
+        return self._worded(anchors, items.columns, terms)
+
+    def shared(self, batch: Batch, items: Rows) -> tuple[Array, Array]:
+        """Each item's closest anchor and the rarest term of both, or -1."""
         pooled = likeness.by_terms(batch.anchors, items, self.vectors, self.width)
         anchors = closest_anchors(batch.anchors, items, pooled, self.worth_saying)
-        shared = _rarest_shared(anchors, items.columns, *self.vectors)
-        return self._worded(anchors, items.columns, shared)
+        return anchors, _rarest_shared(anchors, items.columns, *self.vectors)
 
     def _worded(self, anchors: Array, items: Array, terms: Array) -> Sequence[str | None]:
         return [self.spelled[term] if term >= 0 else None for term in terms.tolist()]

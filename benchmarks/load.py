@@ -43,7 +43,8 @@ class _Connection(asyncio.Protocol):
 
 class Client:
     def __init__(self, port: int, key: str) -> None:
-        self._port, self._headers = port, f"HTTP/1.1\r\nHost: {HOST}\r\nAuthorization: Bearer {key}\r\n"
+        self._headers = f"HTTP/1.1\r\nHost: {HOST}\r\nAuthorization: Bearer {key}\r\n"
+        self.port, self.key = port, key
         self._idle: list[tuple[asyncio.Transport, _Connection]] = []
         self._turns = asyncio.Semaphore(CONNECTIONS)
 
@@ -82,7 +83,7 @@ class Client:
         loop = asyncio.get_running_loop()
         while self._idle and self._idle[-1][0].is_closing():
             self._idle.pop()
-        pair = self._idle.pop() if self._idle else await loop.create_connection(_Connection, HOST, self._port)
+        pair = self._idle.pop() if self._idle else await loop.create_connection(_Connection, HOST, self.port)
         transport, connection = pair
         connection.answer = loop.create_future()
         transport.write(request)

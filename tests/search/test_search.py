@@ -19,6 +19,8 @@ OWN = {
     "york-3": ("A new shop in old York", ["England"]),
     "zh": ("今天在上海看王者荣耀比赛", ["电竞"]),
     "hi": ("भारतीय क्रिकेट टीम की जीत", ["खेल"]),
+    "spelled": ("Café crème, Zorblat’s iPhone15 and dogs, مَرْحَبًا 김치찌개", ["odd"]),
+    "symbols": ("🔥🔥🔥", ["odd"]),
     "both-a": ("weekend highlights", ["music"]),
     "both-b": ("weekend highlights", ["cooking"]),
 }
@@ -63,6 +65,11 @@ def test_words_match_in_any_script_however_they_were_cut(site, query, item_id):
     assert ids(site.search(query))[0] == item_id
 
 
+@pytest.mark.parametrize("query", ["cafe", "zorblat", "iphone", "dog", "مرحبا", "김치"])
+def test_accents_and_endings_do_not_count(site, query):
+    assert ids(site.search(query)) == ["spelled"]
+
+
 def test_what_matches_nothing_finds_nothing(site):
     assert site.search("zzzqqq").is_empty()
 
@@ -77,7 +84,7 @@ def test_a_query_is_only_text(site, query):
     assert found["item_id"].is_unique().all()
 
 
-@pytest.mark.parametrize(("query", "message"), [(" ", "empty"), ("a " * 501, "limit is 1,000"), (None, "empty")])
+@pytest.mark.parametrize(("query", "message"), [(" ", "empty"), ("a " * 501, "limit is 1,000"), (None, "must be text")])
 def test_a_query_that_is_none_is_refused(site, query, message):
     with pytest.raises(InputError, match=message):
         site.search(query)

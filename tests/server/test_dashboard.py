@@ -28,7 +28,8 @@ class Visit:
         return self.http.request(method, path, headers=headers, follow_redirects=False, **given)
 
     def post(self, action, **fields):
-        return self.send("POST", f"/dashboard/{action}", data={"token": self.token} | fields)
+        ids = {name: fields.pop(name) for name in ("item_id", "user_id") if name in fields}
+        return self.send("POST", f"/dashboard/{action}", params=ids, data={"token": self.token} | fields)
 
 
 def editor(api, name="ann"):
@@ -132,6 +133,11 @@ def test_an_editors_takedown_outlasts_a_post_and_yields_to_a_patch(api):
     assert "music-0" in api.http.get("/dashboard/catalogue?show=hidden&q=NEW").text
     assert api.call("PATCH", at_path("items", "music-0"), {"hidden": False})["hidden"] is False
     assert "music-0" in api.everything()
+    assert api.http.post("/v1/hide?item_id=music-0&und=true").status_code == 422
+    for _ in range(2):
+        api.call("POST", "/v1/hide", item_id="music-0")
+    api.call("PATCH", "/api/item/music-0", {"IsHidden": False, "Comment": "newer"})
+    assert [row["action"] for row in api.get("/v1/changes")] == ["show", "change", "hide", "show", "hide"]
 
 
 def test_search_pages_in_one_order_follows_changes_and_takes_the_read_key(api):

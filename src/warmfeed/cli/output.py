@@ -53,7 +53,7 @@ def emit_record(make: Callable[[], dict[str, Any]], path: Path | None) -> None:
     elif sys.stdout.isatty():
         _show_record(make())
     else:
-        print(json.dumps(make(), default=lambda moment: moment.isoformat()))
+        emit_text([json.dumps(make(), ensure_ascii=False, default=lambda moment: moment.isoformat()), "\n"])
 
 
 def emit_text(parts: Iterable[str]) -> None:

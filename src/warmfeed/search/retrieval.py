@@ -25,7 +25,7 @@ PARTS = ("words", "meaning", "tags", "title")
 SAYS = np.array([1.0, 0.2, 1.5, 2.0], np.float32)
 CANDIDATES = 200  # from each part, beside those that are asked for
 WEAK_WORDS = 2.5  # times the rarity of a word on one item: the BM25 score that is half a match if none is better
-CLOSE, FAINT = 0.25, 0.1  # under both, an item that has no word of the query is no result
+CLOSE, FAINT = 0.3, 0.1  # under both, an item that has no word of the query is no result
 TASTE, LIVELY = 0.3, 0.02  # the most that a score gains by the user's likes; its gain for each e-fold of attention
 EXACT = 30  # of the best word matches are compared with the query whole
 
@@ -42,6 +42,7 @@ class Searcher:
     pipeline: Pipeline
     words: WordIndex
     lexicon: Lexicon
+    with_copies: bool = False
 
     @property
     def catalog(self) -> Catalog:
@@ -52,29 +53,36 @@ class Searcher:
         catalog, k = self.catalog, CANDIDATES + n + len(gate.barred.columns)
         anything = gate._replace(barred=Rows.empty(1))
         worded = self.words.best(catalog, asked.phrases, gate.allowed, k)
-        implying, tagged = self._by_tags(asked)
-        proposed = [worded, top_scores(tagged[None].copy(), anything, k), self._nearest(asked, anything, k)]
+        (implying, tagged), titled = self._by_tags(asked), self._titled(asked, worded, gate)
+        proposed = [titled, worded, top_scores(tagged[None].copy(), anything, k), self._nearest(asked, anything, k)]
         items = merge(proposed, catalog.size)[0]
         items = items.where(~np.isin(items.columns, gate.barred.columns))
-        same = [
-            key(title or "") == key(asked.query.text) for title in catalog.frame["title"].gather(worded.columns[:EXACT])
-        ]
         parts = np.array(
             [
                 items.lookup(worded) / (worded.values.max(initial=0) + WEAK_WORDS * np.log(catalog.size + 2)),
                 self._cosines(asked, items.columns),
                 tagged[items.columns],
-                np.isin(items.columns, worded.columns[:EXACT][np.array(same, bool)]),
+                items.lookup(titled),
             ],
             np.float32,
         )
         personal = self._personal(user, items) if user else np.ones(len(items.columns), np.float32)
         scores = SAYS @ parts / SAYS.sum() * personal * self._standing(items.columns) ** (1 - parts[3])
-        items = items.weighted(scores * ((parts[0] > 0) | (parts[1] >= CLOSE) | (parts[2] >= FAINT)))
-        if copies := self.pipeline.copies:
+        items = items.weighted(scores * ((parts[0] + parts[3] > 0) | (parts[1] >= CLOSE) | (parts[2] >= FAINT)))
+        if not self.with_copies and (copies := self.pipeline.copies):
             items = items.weighted(items.values * copies.originals(items, gate.barred))
         best, at = items.best(n)
         return Results(best, parts[:, at], personal[at], self._reasons(asked, best, parts[:, at], implying))
+
+    def _titled(self, asked: Understanding, worded: Rows, gate: Gate) -> Rows:
+        """The items whose title is the query. One of symbols alone has no word to be found by."""
+        titles, wanted = self.catalog.frame["title"], key(asked.query.text)
+        if asked.terms:
+            some = worded.columns[:EXACT]
+        else:
+            some = np.flatnonzero((titles == asked.query.text).fill_null(False).to_numpy() & gate.allowed)
+        some = some[np.array([key(title or "") == wanted for title in titles.gather(some)], bool)]
+        return Rows.of(np.array([len(some)]), some)
 
     def _by_tags(self, asked: Understanding) -> tuple[Array, Array]:
         """How far each tag, and so each item, implies what the query stands for."""

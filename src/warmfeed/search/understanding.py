@@ -73,6 +73,7 @@ class Understanding:
 
 def understand(query: Query, catalog: Catalog, lexicon: Lexicon) -> Understanding:
     words = list(query.words[:MOST_WORDS])
+    query = query if words else query._replace(vector=None)  # an encoder reads a meaning into any marks
     runs = _named(words, catalog, lexicon)
     in_tag = {at for start, end in runs for at in range(start, end)}
     weights = np.array([_weight(word, at in in_tag, catalog, lexicon) for at, word in enumerate(words)])

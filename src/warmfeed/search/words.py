@@ -14,17 +14,21 @@ import polars as pl
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.catalog import Catalog
 
-# The words come segmented. The ASCII tokenizer leaves every other script alone, and these marks stand inside words.
-_CREATE = """CREATE VIRTUAL TABLE texts USING fts5(words, content='', tokenize="ascii tokenchars '.,'''")"""
+# The words come segmented. The ASCII tokenizer leaves every other script alone, and Porter's takes English endings off.
+_CREATE = "CREATE VIRTUAL TABLE texts USING fts5(words, content='', tokenize='porter ascii')"
 _ADD = "INSERT INTO texts(rowid, words) VALUES (?, ?)"
 _REMOVE = "INSERT INTO texts(texts, rowid, words) VALUES ('delete', ?, ?)"
 _MATCH = """SELECT rowid, -bm25(texts) AS score FROM texts WHERE texts MATCH ? AND allows(rowid)
 ORDER BY score DESC, rowid LIMIT ?"""
 
 
+_ACCENTS = r"[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670]"  # with the vowel marks of Hebrew and Arabic
+
+
 def _spread(words: pl.Expr) -> pl.Expr:
-    """Chinese is matched by runs of characters, since a query and a title are often cut into words differently."""
-    return words.str.replace_all(r"\p{Han}", " $0 ")
+    """Chinese and Korean are matched by runs of characters, since a query and a title are seldom cut alike."""
+    bare = words.str.normalize("NFD").str.replace_all(_ACCENTS, "").str.normalize("NFC")
+    return bare.str.replace_all(r"[\p{Han}\p{Hangul}]|[0-9]+", " $0 ")
 
 
 class WordIndex:

@@ -11,7 +11,6 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import ATTRIBUTES, READ_SCHEMAS, REQUIRED, Kind, ReadKind
 from warmfeed.recall.catalog import DEFAULT_DOMAIN
-from warmfeed.server.keys import BY_KEY
 from warmfeed.server.service import Service
 from warmfeed.server.wire import Json, Running, reply, takes
 from warmfeed.workspace.importing import held_back, warnings_about
@@ -156,11 +155,7 @@ def _change(service: Service, kind: Kind, key: str, value: str, body: Any) -> di
     if str(body.get(key, value)) != value:
         raise InputError(f"The body's {key} is not the one in the path. An id cannot be changed.")
     table = service.read(kind, [body | {key: value}])
-    added = service.add(table)
-    if added.held:  # unlike an import, this is meant for the one item
-        service.store.hide(table, BY_KEY)
-    elif kind == "items" and (added.new or added.changed):
-        service.store.changes.add(BY_KEY, "change", value, ", ".join(name for name in table.given if name != key))
+    (service.change_item if kind == "items" else service.add)(table)
     return {"warnings": table.notes} if table.notes else {}
 
 

@@ -2,20 +2,20 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 
 from warmfeed.feed.pipeline import Page
 from warmfeed.recall.eligibility import Filters
 from warmfeed.recall.sources import PAGE
 from warmfeed.server.keys import BY_KEY
-from warmfeed.server.wire import Running, reply
+from warmfeed.server.wire import Running, only_known_parameters, reply
 from warmfeed.workspace import catalogue
 from warmfeed.workspace.arguments import LONGEST_LIST
 from warmfeed.workspace.explaining import Explainer
 from warmfeed.workspace.insights import supply_and_consumption
 from warmfeed.workspace.lists import Asker
 
-router = APIRouter(prefix="/v1", tags=["editors"])
+router = APIRouter(prefix="/v1", tags=["editors"], dependencies=[Depends(only_known_parameters)])
 Length = Annotated[int, Query(ge=1, le=LONGEST_LIST)]
 
 

@@ -19,6 +19,7 @@ from warmfeed.numerics.rows import Array
 from warmfeed.recall.eligibility import Availability, Filters
 from warmfeed.server import memory, metrics
 from warmfeed.workspace import searching
+from warmfeed.workspace.explaining import Explainer
 from warmfeed.workspace.lists import Asker, Lister
 from warmfeed.workspace.live import Live, View
 
@@ -147,4 +148,5 @@ class Follower:
                 lister.pipeline.feed(lister.searching(batch, "warm"), gate, Page())
             lister.catalog.tag_terms("")
             searching.search(lister, "warm", askers[0], Filters(), 1)
+            Explainer(lister, askers[0], Filters(), Page(2)).feed()
         return view

@@ -176,6 +176,14 @@ class Service:
         metrics.STORED.labels(table.kind).inc(added.new + added.changed)
         return added
 
+    def change_item(self, table: Table) -> Added:
+        """Unlike a list of items, this is meant for the one, so it is recorded, and can show what an editor hid."""
+        if (added := self.add(table)).new or added.changed:
+            self.store.changes.add(BY_KEY, "change", table.rows["item_id"][0], ", ".join(table.given[1:]))
+        if added.held:
+            self.store.hide(table, BY_KEY)
+        return added
+
     def add_feedback(self, table: Table, accumulate: bool, named: Sequence[Table]) -> Added:
         """As `Store.upsert_feedback`, after those of the `named` users and items that were never stored."""
         added = self.store.add(named, unknown_only=True)

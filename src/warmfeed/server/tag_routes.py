@@ -110,7 +110,9 @@ def rules(service: Running) -> Response:
 def review(service: Running, decided: bool = False, language: str = "", most_seen: bool = False) -> Response:
     """The tags that wait for a decision, the most useful first; or the decisions so far."""
     rows, code = service.workspace.review(decided=decided), Filters.of(None, language, None, None, ()).language
-    return reply(reviewing.arranged(rows, service.follower.lister(), code, most_seen).to_dicts())
+    return reply(
+        (reviewing.arranged(rows, service.follower.lister(), code, most_seen) if code or most_seen else rows).to_dicts()
+    )
 
 
 @router.post("/review", openapi_extra=rows_schema("decisions"))

@@ -31,6 +31,13 @@ async def _json(request: Request) -> Any:
         raise InputError(f"The body is not valid JSON: {error}.") from None
 
 
+async def only_known_parameters(request: Request) -> None:
+    """A mistyped one would otherwise be passed over, and `undo` be taken for its opposite."""
+    known = {parameter.alias for parameter in request.scope["route"].dependant.query_params}
+    if unknown := sorted(request.query_params.keys() - known):
+        raise InputError(f"There is no parameter {unknown[0]!r:.60}. There are: {', '.join(sorted(known)) or 'none'}.")
+
+
 Running = Annotated[Service, Depends(_service)]
 Json = Annotated[Any, Depends(_json)]
 

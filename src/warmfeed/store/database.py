@@ -143,15 +143,16 @@ class Store:
         return done.height
 
     def hide(self, table: Table, by: str) -> None:
-        """Hide or show items, by their `hidden`. What is hidden so stays hidden, whatever is imported later."""
-        rows = table.rows.select("item_id", "hidden")
-        action = pl.col("hidden").replace_strict({True: "hide", False: "show"})
+        """Hide or show one item, by its `hidden`. What is hidden so stays hidden, whatever is imported later."""
+        item_id, hidden = table.rows["item_id", "hidden"].row(0)
         with self._writing() as (connection, marks):
-            upserts.delete(connection, holds.c.item_id, rows["item_id"].to_list())
-            frames.insert(connection, holds, rows.filter("hidden").select("item_id"))
-            changes.record(connection, by, rows.select("item_id", action=action))
-            if any(upserts.upsert_items(connection, table, marks.items + 1)):
+            was_held = connection.execute(sa.delete(holds).where(holds.c.item_id == item_id)).rowcount > 0
+            if hidden:
+                connection.execute(sa.insert(holds), {"item_id": item_id})
+            if changed := any(upserts.upsert_items(connection, table, marks.items + 1)):
                 connection.execute(_SET_MARKS, {"items": marks.items + 1})
+            if changed or was_held != hidden:
+                changes.note(connection, by, "hide" if hidden else "show", item_id, None)
 
     def keep_media(self, seen: pl.DataFrame, item_ids: Sequence[str]) -> None:
         """Keep rows of `media.SEEN`. The items that name their files count as changed."""

@@ -12,6 +12,7 @@ from warmfeed.store.connections import Connections
 from warmfeed.store.history import FULL_EVENT_COLUMNS
 from warmfeed.store.tables import events, items, users
 
+_SCANNED = 5_000
 _BAD_CURSOR = "The cursor is not one that this list gave."
 
 
@@ -27,9 +28,16 @@ class Listing:
 
     def hidden(self, n: int, after: str = "", containing: str = "") -> pl.DataFrame:
         """Hidden items alone, with some text in the title or for an id."""
-        named = items.c.title.icontains(containing, autoescape=True) | (items.c.item_id == containing)
-        wanted = (named if can_be_id(containing) else sa.false()) if containing else sa.true()
-        return self._page(items, SCHEMAS["items"], n, after, items.c.hidden, ~items.c.deleted, wanted)
+        found, title = SCHEMAS["items"].to_frame(), pl.col("title").fill_null("").str.to_lowercase()
+        wanted = title.str.contains(containing.lower(), literal=True) | (pl.col("item_id") == containing)
+        while found.height < n:  # SQLite's own LIKE knows the cases of ASCII alone
+            rows = self._page(
+                items, SCHEMAS["items"], _SCANNED if containing else n, after, items.c.hidden, ~items.c.deleted
+            )
+            if rows.is_empty():
+                break
+            found, after = found.vstack(rows.filter(wanted)), rows["item_id"][-1]
+        return found.head(n)
 
     def users(self, n: int, after: str = "") -> pl.DataFrame:
         """Declared users only."""

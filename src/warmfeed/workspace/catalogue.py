@@ -74,8 +74,9 @@ def browse(lister: Lister, query: str, filters: Filters, blocked: bool, start: i
     sources, among = lister.pipeline.sources, lister.availability.listed
     gate: Gate = eligible(sources, among & lister.pipeline.rules.blocked if blocked else among, filters, Rows.empty(1))
     if query.strip():
-        items = searching.within(lister, query, gate, start + n).results.items.columns
-        named = [query.strip()] if cards(lister, [query.strip()]) else []
+        items = searching.within(lister, query, gate, start + n, copies=True).results.items.columns
+        item, is_open = lister.catalog.numbers.get(query.strip(), -1), not blocked and filters == Filters()
+        named = list(cards(lister, [query.strip()])) if is_open or (item >= 0 and gate.allowed[item]) else []
         return list(dict.fromkeys([*named, *lister.catalog.ids[items]]))[start : start + n]
     items = np.flatnonzero(gate.allowed)[::-1]
     newest = np.argsort(-np.nan_to_num(lister.catalog.published[items], nan=-np.inf), kind="stable")

@@ -35,13 +35,12 @@ def queue(store: Store, vocabulary: Vocabulary) -> pl.DataFrame:
 
 
 def arranged(rows: pl.DataFrame, lister: Lister, language: str | None, most_seen: bool) -> pl.DataFrame:
-    """Those on items in one language, and by how many users have met the item."""
+    """Those on items that have not expired, in one language, and by how many users have met the item."""
     catalog, items = lister.catalog, lister.catalog.find(rows["item_id"].to_list())
     seen = np.append(lister.pipeline.sources.activity.offered, 0)[items]
     order = np.argsort(-seen * most_seen, kind="stable")
-    return rows[
-        order if language is None else order[np.append(catalog.languages.matching(language), False)[items[order]]]
-    ]
+    wanted = ~(lister.availability.expires <= lister.now) & (language is None or catalog.languages.matching(language))
+    return rows[order[np.append(wanted, language is None)[items[order]]]]
 
 
 def decided(store: Store, vocabulary: Vocabulary, item_id: str | None = None) -> pl.DataFrame:

@@ -31,15 +31,17 @@ def search(lister: Lister, text: str, asker: Asker, filters: Filters, n: int) ->
     return within(lister, text, lister.gate([asker._replace(user_id=None)], filters, Rows.empty(1)), n, asker)
 
 
-def within(lister: Lister, text: str, gate: Gate, n: int, asker: Asker | None = None) -> Search:
-    if not isinstance(text, str) or not text.strip():
+def within(lister: Lister, text: str, gate: Gate, n: int, asker: Asker | None = None, copies: bool = False) -> Search:
+    if not isinstance(text, str):
+        raise InputError(f"The query must be text, not {text!r:.60}.")
+    if not text.strip():
         raise InputError("The query is empty. Give some words to search for.")
     if len(text) > LONGEST_QUERY:
         raise InputError(f"The query has {len(text):,} characters, and the limit is {LONGEST_QUERY:,}.")
     view, text = lister.view, " ".join(text.encode(errors="replace").decode().replace("\0", " ").split())
     asked = understand(lister.understood([text])[0], lister.catalog, view.lexicon)
     user = lister.batch([asker]) if asker and (asker.user_id or asker.recent) else None
-    return Search(asked, Searcher(lister.pipeline, view.words, view.lexicon).find(asked, gate, n, user))
+    return Search(asked, Searcher(lister.pipeline, view.words, view.lexicon, copies).find(asked, gate, n, user))
 
 
 def table(lister: Lister, found: Search) -> pl.DataFrame:

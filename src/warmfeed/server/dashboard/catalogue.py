@@ -69,13 +69,13 @@ def item(request: Request, service: Running, item_id: str) -> Response:
 
 
 @router.post("/hide")
-def hide(service: Running, editor: Editor, item_id: Text, undo: Annotated[bool, Form()] = False) -> Response:
+def hide(service: Running, editor: Editor, item_id: str, undo: Annotated[bool, Form()] = False) -> Response:
     catalogue.hide(service.follower.lister(), item_id, not undo, editor.name)
     return go(link("item", item_id=item_id))
 
 
 @router.post("/decide")
-def decide(service: Running, editor: Editor, item_id: Text, tag: Text, decision: Text, back: Text = "") -> Response:
+def decide(service: Running, editor: Editor, item_id: str, tag: Text, decision: Text, back: Text = "") -> Response:
     """With no page to go `back` to, it answers a script."""
     row = {"item_id": item_id, "tag": tag, "decision": decision}
     if not service.workspace.decide([row], by=editor.name)["decided"]:

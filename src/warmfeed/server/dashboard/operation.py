@@ -26,7 +26,7 @@ def roll_back(service: Running, admin: Admin, to: Annotated[int | None, Form(ge=
 
 
 @router.post("/dashboard/forget")
-def forget(service: Running, admin: Admin, user_id: Text) -> Response:
+def forget(service: Running, admin: Admin, user_id: str) -> Response:
     service.forget(user_id, admin.name)
     return go(link("changes"))
 

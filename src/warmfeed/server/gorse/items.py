@@ -55,7 +55,7 @@ def modify_item(service: Running, item_id: str, body: Json) -> dict[str, int]:
         service.item(item_id)
     except NotFoundError:
         return affected(0)
-    return _store(service, [changes | {"item_id": item_id}])
+    return _store(service, [changes | {"item_id": item_id}], edit=True)
 
 
 @router.delete("/item/{item_id}")
@@ -72,13 +72,13 @@ def delete_item(service: Running, item_id: str) -> dict[str, int]:
 @router.put("/item/{item_id}/category/{category:path}")
 def insert_category(service: Running, item_id: str, category: str) -> dict[str, int]:
     categories = [*categories_of(service.item(item_id)), category]
-    return _store(service, [{"item_id": item_id, "category": joined(categories)}])
+    return _store(service, [{"item_id": item_id, "category": joined(categories)}], edit=True)
 
 
 @router.delete("/item/{item_id}/category/{category:path}")
 def delete_category(service: Running, item_id: str, category: str) -> dict[str, int]:
     categories = (name for name in categories_of(service.item(item_id)) if name != category.strip())
-    return _store(service, [{"item_id": item_id, "category": joined(categories)}])
+    return _store(service, [{"item_id": item_id, "category": joined(categories)}], edit=True)
 
 
 def main_domain(service: Service) -> Row:
@@ -86,9 +86,10 @@ def main_domain(service: Service) -> Row:
     return {"domain": service.follower.view.model.pipeline.sources.catalog.main_domain}
 
 
-def _store(service: Service, rows: list[Row]) -> dict[str, int]:
+def _store(service: Service, rows: list[Row], edit: bool = False) -> dict[str, int]:
     stored, domain = set(service.store.items_by_id([row["item_id"] for row in rows])["item_id"]), main_domain(service)
-    service.add(service.read("items", [row if row["item_id"] in stored else row | domain for row in rows]))
+    table = service.read("items", [row if row["item_id"] in stored else row | domain for row in rows])
+    (service.change_item if edit else service.add)(table)
     return affected(len(rows))
 
 

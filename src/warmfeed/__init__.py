@@ -12,6 +12,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 if TYPE_CHECKING:
+    from warmfeed.data.queries import Query
     from warmfeed.workspace.tagger import Tagger
     from warmfeed.workspace.verbs import Workspace
 
@@ -20,6 +21,7 @@ __all__ = [
     "InputError",
     "ModelError",
     "NotFoundError",
+    "Query",
     "Tagger",
     "WarmfeedError",
     "Workspace",
@@ -37,4 +39,8 @@ def __getattr__(name: str) -> Any:
         from warmfeed.workspace.tagger import Tagger
 
         return Tagger
+    if name == "Query":
+        from warmfeed.data.queries import Query
+
+        return Query
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -103,7 +103,7 @@ def test_a_url_is_fetched_once_whoever_names_it(workspace, tmp_path):
 
 def test_a_fault_that_may_pass_is_tried_once_more_later(workspace, monkeypatch):
     monkeypatch.setattr(reader, "RETRY_AFTER", timedelta(0))
-    monkeypatch.setattr(MediaReader, "_opened", lambda *_: tries.append(1) or {"fault": "busy", "passing": True})
+    monkeypatch.setattr(reader, "opened", lambda *_: tries.append(1) or {"fault": "busy", "passing": True})
     tries = []
     workspace.import_([{"item_id": "a", "cover": "/nowhere"}])
     for _ in range(4):

@@ -35,8 +35,8 @@ def test_words_are_heard_before_and_after_the_first_thirty_seconds(speech):
 
 @pytest.mark.real_encoder
 def test_speech_is_written_in_its_own_language(speech):
-    text = speech.read(spoken("Buenos días a todos. Hoy vamos a cocinar una comida muy buena para la familia.", "es"))
-    assert "vamos a cocinar" in text.lower()
+    text = speech.read(spoken("Guten Morgen. Heute sprechen wir über die Geschichte der Stadt.", "de"))
+    assert "heute sprechen wir" in text.lower()
 
 
 @pytest.mark.real_encoder

@@ -49,7 +49,7 @@ def test_while_the_store_is_down_feeds_fall_back_and_writes_and_health_say_so(ap
     api.feed("ann")
     with monkeypatch.context() as patch:
         for name in "lookup", "open":
-            patch.setattr(api.workspace.store._connections, name, down)
+            patch.setattr(api.workspace.store.connections, name, down)
         page = api.feed("ann", n=500)
         assert (page["fallback"], len(page["items"]), "music-0" in ids(page)) == (True, 71, False)
         refusal = api.http.post("/v1/events", json=[{"user_id": "ann", "item_id": "music-1"}])

@@ -5,6 +5,7 @@ import pytest
 from tests.store.rows import IMPOSSIBLE_IDS, NOON, add, event
 from warmfeed.data.errors import InputError
 from warmfeed.store.database import Marks
+from warmfeed.store.forgetting import marks_for
 from warmfeed.store.served import Page
 
 START = datetime.fromtimestamp(NOON, UTC)
@@ -38,13 +39,13 @@ def test_an_impossible_id_is_refused_before_it_can_spoil_a_batch(store, text):
 
 def test_pruning_drops_only_older_pages(store):
     store.served.add([page(str(second), second, session="s") for second in range(2_102)])
-    assert store.served.prune(START + timedelta(seconds=2_100)) == 2_100
+    assert store.retention.served(START + timedelta(seconds=2_100)) == 2_100
     assert [kept.request_id for kept in store.served.session("s")] == ["2100", "2101"]
 
 
 def test_a_deleted_user_loses_their_pages(store):
     store.served.add([page("mine"), page("theirs", user_id="v")])
-    assert store.delete_users(["u"]) == 1
+    assert store.forget(["u"], marks_for(["u"])).users == 1
     assert (store.served.session("mine"), len(store.served.session("theirs"))) == ([], 1)
 
 

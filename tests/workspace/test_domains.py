@@ -85,7 +85,8 @@ def test_exported_vectors_multiply_to_the_channels_order(standard):
     assert users.height == users["user_id"].n_unique() == 902
     scores = np.array(items["vector"].to_list()) @ users.filter(user_id="travel-shopper")["vector"][0].to_numpy()
     listed = standard.recommend("travel-shopper", channel="two-tower", n=5)
-    assert items["item_id"][np.argsort(-scores)[:5]].to_list() == ids(listed)
+    theirs = scores[[ids(items).index(item) for item in ids(listed)]]
+    assert theirs == pytest.approx(np.sort(scores)[::-1][:5], abs=0.01 * np.ptp(scores))  # the search rounds to bytes
 
 
 def test_without_the_model_there_are_no_vectors(quick):

@@ -1,14 +1,10 @@
 """The verbs of a running site, the same from Python and from the command line."""
 
-import json
-import sys
-
 import numpy as np
 import pytest
 
 from tests.worlds import AFTER, at, built, did, ids, planted, planted_copy, share, videos
 from warmfeed import InputError, NotFoundError, WorkspaceError
-from warmfeed.cli import main
 from warmfeed.store.served import Page
 from warmfeed.store.snapshots import Contents
 
@@ -24,19 +20,6 @@ EVENTS = did("ann", "music-0") + did("bob", "music-0", "music-1") + did("cy", "t
 def workspace(tmp_path):
     with built(tmp_path, videos(8), EVENTS, settings=EXPERIMENT) as workspace:
         yield workspace
-
-
-@pytest.fixture
-def run(workspace, monkeypatch, capsys):
-    """Gives the rows that a command prints, or else its error."""
-
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["warmfeed", *map(str, arguments), "-w", str(workspace.path)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code or [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-
-    return command
 
 
 def test_rank_orders_known_candidates_once_each_with_what_was_seen_last(workspace, run):
@@ -115,7 +98,7 @@ def test_a_forgotten_user_is_a_stranger_at_once_and_leaves_the_models_at_the_nex
 
     workspace.import_(users=[{"user_id": "cy", "interests": ["gaming"]}])
     assert linked() == ["travel-1"]
-    assert run("forget", "cy") == []
+    assert run("forget", "cy")[0]["events"] == 2
     assert "cy" not in [*workspace.export("events")["user_id"], *workspace.export("users")["user_id"]]
     assert ids(workspace.recommend("cy")) == ids(workspace.recommend("stranger"))
     workspace.build(effort="quick")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -15,7 +15,9 @@ from warmfeed.build.inputs import (
     declared_interests,
     understood_queries,
     unknown_rows,
+    with_nodes,
 )
+from warmfeed.build.model import Model
 from warmfeed.build.settling import Settling
 from warmfeed.data.errors import WorkspaceError
 from warmfeed.data.feedback import Events
@@ -29,12 +31,12 @@ from warmfeed.signals import comments, timeliness
 from warmfeed.signals.shelf import Saved, Shelf
 from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Marks, Store
+from warmfeed.store.window import is_sampled
 from warmfeed.tagging.pipeline import Tagging
 
 log = logging.getLogger(__name__)
 
 _DESCRIBING = ("title", "description", "category", "author", "vector", "cover", "video")
-OLDER_LIKES = 5  # of each user, from before the window
 SEARCHES_PER_USER, MOST_COMMENTS = 50, 500_000
 GONE_PER_LIVE, LEAST_GONE = 3, 50_000
 
@@ -47,45 +49,46 @@ class Material:
     reading: Reading
     marks: Marks
     has_items: bool
+    new: int = 0  # events at the end of the log that came after an earlier model's training
 
 
 def read_comments(store: Store, upto: int, signals: Signals, encoder: TextEncoder | None) -> pl.DataFrame:
     said = store.comments(max(upto - signals.shelf.settings.build.window_events, 0), upto, MOST_COMMENTS)
-    return comments.with_spam(comments.judged(said, signals, encoder, keep=True))
+    return comments.with_spam(comments.judged(said.filter(store.origins.kept()), signals, encoder, keep=True))
 
 
 def read_store(
-    store: Store, settings: Settings, tagging: Tagging, encoder: TextEncoder | None, served: pl.DataFrame | None = None
+    store: Store,
+    settings: Settings,
+    tagging: Tagging,
+    encoder: TextEncoder | None,
+    served: pl.DataFrame | None = None,
+    before: Model | None = None,
 ) -> Material:
-    """A build gives the rows that are `served`, if only none. Then clusters and fading are learned, and kept."""
+    """A build from nothing gives the rows that are `served`, if only none, and then learns clusters and fading.
+
+    Going on from a model `before`, only the items that have changed since are read, and all keep their numbers.
+    """
     marks, shelf = store.marks(), tagging.signals.shelf
-    items, triples = store.items(), store.triples()
     liking = [name for name, weight in settings.events.weights.items() if weight > 0]
-    events = store.window(marks.events, settings.build.window_events, liking, OLDER_LIKES)
+    events, share = store.windows.read(marks.events, settings.build.window_events, liking)
     said = read_comments(store, marks.events, tagging.signals, encoder)
     events = comments.without_spam(events, said)
     named = events["item_id"].drop_nulls().unique(maintain_order=True)
-    if items["deleted"].all() and named.is_empty():
-        raise WorkspaceError("There is nothing to build from. Give --items, --events or both, or import them first.")
-    log.info("Read %s items and %s events", f"{items.height - items['deleted'].sum():,}", f"{events.height:,}")
-
-    has_items, arrays = _is_a_table(items, len(named)), Events.of(events)
-    unknown = unknown_rows(named.filter(~named.is_in(items["item_id"].implode())), triples, listed=not has_items)
-    items = _worth_keeping(items, events) if has_items else items  # or a later event would list a hidden item again
-    rows = catalog_rows(items, triples, store.reviews.decisions(), tagging, encoder, Progress("Encoding texts"))
-    earlier = COLUMNS.to_frame() if served is None else served.join(rows, on="item_id", how="semi")
-    settling = Settling(shelf, encoder, tagging.sight, store.reviews.verdicts(), earlier, served is not None)
-    rows = pl.concat([settling.with_stories(settling.of(rows)), unknown], how="diagonal").drop(comments.SUMS)
-    catalog = Catalog.of(rows.join(comments.sums(said), on="item_id", how="left", maintain_order="left"))
-    if has_items and unknown.height:
-        log.warning(
-            "%s of the %s items that events name are not in the items table, such as %r. They will not be served.",
-            *(f"{unknown.height:,}", f"{len(named):,}", unknown["item_id"][0]),
-        )
-
-    reading = Reading.of(arrays, catalog, settings.events)
-    numbers, user_ids = number_users(events["user_id"])
-    history = reading.log(arrays, numbers, catalog, settings.events)
+    if before:
+        has_items, catalog = before.has_items, updated_catalog(store, before, marks, named, tagging, encoder)
+        rows, terms = catalog.frame, catalog.terms
+    else:
+        (has_items, rows), terms = _all_rows(store, events, named, tagging, encoder, served), {}
+    catalog = Catalog.of(
+        rows.drop(comments.SUMS).join(comments.sums(said), on="item_id", how="left", maintain_order="left"), terms
+    )
+    arrays, (numbers, user_ids) = Events.of(events), number_users(events["user_id"])
+    reading = replace(Reading.of(arrays, catalog, settings.events), share=share)
+    history, new = reading.log(arrays, numbers, catalog, settings.events), 0
+    if before and before.lineage:
+        start = np.flatnonzero(arrays.seq <= before.lineage.trained_on["events"]).max(initial=-1) + 1
+        new = len(reading.log(Events.of(events[int(start) :]), numbers[start:], catalog, settings.events).item)
     if served is not None:
         catalog = _with_fading(catalog, history, reading.dated_from, shelf)
     declared = store.users().join(user_ids.to_frame().with_row_index("number"), on="user_id")
@@ -95,8 +98,57 @@ def read_store(
     understood = partial(understood_queries, encoder=encoder)
     searches = reading.searches(arrays, numbers, catalog, settings.events, understood, SEARCHES_PER_USER)
     block = settings.build.time_block_minutes * 60 if reading.timed else reading.step
-    evidence = Evidence(catalog, history, len(user_ids), by_number, has_items, searches, block, reading.dated_from)
-    return Material(evidence, reading, marks, has_items)
+    sampled = user_ids.to_frame().select(is_sampled(share)).to_series().to_numpy()
+    evidence = Evidence(
+        catalog, history, len(user_ids), by_number, has_items, searches, block, reading.dated_from, sampled
+    )
+    return Material(evidence, reading, marks, has_items, new)
+
+
+def updated_catalog(
+    store: Store, model: Model, marks: Marks, named: pl.Series, tagging: Tagging, encoder: TextEncoder | None
+) -> Catalog:
+    """A model's, with the items that have changed since, and bare rows for those of the `named` that it lacks."""
+    catalog = model.pipeline.sources.catalog
+    unknown = named.filter(catalog.find(named) < 0).unique(maintain_order=True)
+    if (marks.items, marks.graph) == (model.marks.items, model.marks.graph) and unknown.is_empty():
+        return catalog
+    items, triples = store.items(model.marks.items), store.triples()
+    unknown, ids = unknown.filter(~unknown.is_in(items["item_id"].implode())), items["item_id"].to_list()
+    rows = catalog_rows(items, triples, store.reviews.decisions(ids), tagging, encoder, joining=catalog)
+    settling = Settling(tagging.signals.shelf, encoder, tagging.sight, store.reviews.verdicts(ids), catalog.frame)
+    rows = settling.with_stories(settling.of(rows))
+    catalog = catalog.updated(pl.concat([rows, unknown_rows(unknown, triples, not model.has_items)], how="diagonal"))
+    return catalog if marks.graph == model.marks.graph else catalog.updated(with_nodes(catalog.frame, triples))
+
+
+def _all_rows(
+    store: Store,
+    events: pl.DataFrame,
+    named: pl.Series,
+    tagging: Tagging,
+    encoder: TextEncoder | None,
+    served: pl.DataFrame | None,
+) -> tuple[bool, pl.DataFrame]:
+    """Whether there is an items table, and the catalogue's rows."""
+    items, triples = store.items(), store.triples()
+    if items["deleted"].all() and named.is_empty():
+        raise WorkspaceError("There is nothing to build from. Give --items, --events or both, or import them first.")
+    log.info("Read %s items and %s events", f"{items.height - items['deleted'].sum():,}", f"{events.height:,}")
+    has_items = _is_a_table(items, len(named))
+    unknown = unknown_rows(named.filter(~named.is_in(items["item_id"].implode())), triples, listed=not has_items)
+    items = _worth_keeping(items, events) if has_items else items  # or a later event would list a hidden item again
+    rows = catalog_rows(items, triples, store.reviews.decisions(), tagging, encoder, Progress("Encoding texts"))
+    earlier = COLUMNS.to_frame() if served is None else served.join(rows, on="item_id", how="semi")
+    settling = Settling(
+        tagging.signals.shelf, encoder, tagging.sight, store.reviews.verdicts(), earlier, served is not None
+    )
+    if has_items and unknown.height:
+        log.warning(
+            "%s of the %s items that events name are not in the items table, such as %r. They will not be served.",
+            *(f"{unknown.height:,}", f"{len(named):,}", unknown["item_id"][0]),
+        )
+    return has_items, pl.concat([settling.with_stories(settling.of(rows)), unknown], how="diagonal")
 
 
 def _with_fading(catalog: Catalog, events: Log, dated_from: float, shelf: Shelf) -> Catalog:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -43,12 +43,12 @@ class MediaQueue:
         if named.height and not self.store.media.any_tagged():  # only a trained tagger has a use for titles
             named = named.filter(pl.col("kind") != "title")
         states = self.store.media.states(named["key"].unique().to_list() if after else None)
-        rows = named.join(states, on="key", how="left", maintain_order="left")
+        model = self.reader.model if states.height and named.height else ""
+        rows = named.join(states.filter(model=model), on="key", how="left", maintain_order="left")
         # A file that is gone keeps what was read from it.
         stamps = pl.Series(map(stamp_of, rows["location"]), dtype=pl.String)
         changed = stamps.is_not_null() & stamps.ne_missing(rows["stamp"])
-        model = self.reader.model if rows["model"].count() else ""
-        current = pl.col("model").eq_missing(model) & pl.col("recipe").eq_missing(self.reader.recipe) & ~changed
+        current = pl.col("recipe").eq_missing(self.reader.recipe) & ~changed
         state = pl.when(~current).then(pl.lit("waiting")).when(pl.col("fault").is_null()).then(pl.lit("read"))
         return rows.with_columns(state=state.otherwise(pl.lit("failed")))
 
@@ -91,11 +91,14 @@ class MediaQueue:
             finally:
                 results.save()
 
-    def tidy(self) -> None:
-        """Forget the files that no item names any longer."""
+    def tidy(self, revisions: Collection[str]) -> None:
+        """Forget the files that no item names any longer, and what was read by no model of those `revisions`."""
         states = self.store.media.states()
         if states.height:
-            self.store.media.drop(states.join(self.store.media.named(), on="key", how="anti")["key"].to_list())
+            used = tuple(f"{revision}-" for revision in revisions)
+            unused = [model for model in states["model"].unique() if used and not model.startswith(used)]
+            unused = [model for model in unused if model != self.reader.model]
+            self.store.media.drop(states.join(self.store.media.named(), on="key", how="anti")["key"].to_list(), unused)
             self.reader.encoder.trim(int(states["pictures"].sum()) + SPARE_PICTURES)
 
     def cost(self, waiting: pl.DataFrame) -> str:
@@ -148,7 +151,7 @@ class _Results:
         if not rows:
             return
         stored = self.store.media.seen([row["key"] for row in rows if row["fault"]])
-        before = {row["key"]: row for row in stored.iter_rows(named=True)}
+        before = {row["key"]: row for row in stored.filter(model=rows[0]["model"]).iter_rows(named=True)}
         seen = pl.DataFrame([remembering(row, before.get(row["key"])) for row in rows], SEEN)
         theirs = self.waiting.drop("fault").join(seen.select("key", "fault"), on="key")
         # A fault that was already tried again waits for `--retry`, or dead links would be asked for ever.

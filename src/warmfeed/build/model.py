@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from warmfeed.build.lineage import Lineage
 from warmfeed.feed.pipeline import Pipeline
 from warmfeed.numerics.forest import Forest
 from warmfeed.numerics.packing import flattened, group_of
@@ -39,6 +40,7 @@ class Model:
     tagger: TagModel = field(default_factory=TagModel)
     image_encoder: tuple[str, str] | None = None  # the model and revision of the catalogue's pictures
     lexicon: Learned = field(default_factory=dict)  # what search knows of tags
+    lineage: Lineage | None = None
 
     @classmethod
     def blank(cls) -> Model:
@@ -46,6 +48,13 @@ class Model:
         sources = Sources.learn(Catalog.of(COLUMNS.to_frame()), Histories(Rows.empty(0), np.empty(0)))
         reading = Reading(scale=0.0, origin=time.time(), last_untimed=0, step=1.0, timed=True, latest=time.time())
         return cls(Pipeline(sources, Blender()), reading, Marks(0, 0, 0), True, "", None, {})
+
+    @property
+    def spaces(self) -> frozenset[str]:
+        """The revisions of its encoders."""
+        return frozenset(
+            filter(None, [(self.text_revision or "").partition("+")[0], (self.image_encoder or ("", ""))[1]])
+        )
 
     def over(self, catalog: Catalog) -> Model:
         """With other content for the same items."""
@@ -70,6 +79,7 @@ class Model:
             "channels": list(sources.learned),
             "blender": {name: getattr(blender, name) for name in _BLENDER if getattr(blender, name) is not None},
             "report": self.report,
+            "lineage": self.lineage and asdict(self.lineage),
             "tagger": self.tagger.manifest,
         }
         groups |= {f"terms.{name}": terms.packed() for name, terms in sources.catalog.terms.items()}
@@ -95,4 +105,5 @@ class Model:
             tagger=TagModel(manifest.get("tagger", {}), contents.tagger),
             image_encoder=tuple(manifest.get("image_encoder") or ()) or None,
             lexicon=group("lexicon"),
+            lineage=Lineage.of(manifest),
         )

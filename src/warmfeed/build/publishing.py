@@ -12,6 +12,7 @@ from warmfeed.store.snapshots import Snapshots
 
 # Two holdouts cover different hours, so their figures differ by more than chance even when nothing is wrong.
 LEAST_SHARE = 0.8
+LEAST_ON_NEW = 0.4  # likewise for a retraining, whose few new events differ more
 
 
 @contextmanager
@@ -60,6 +61,8 @@ def _fault(model: Model, served: dict[str, Any]) -> str | None:
     before, now = served["report"]["holdout"], model.report["holdout"]
     if before and now and now["high"] < LEAST_SHARE * before["low"]:
         return f"an NDCG@10 of {now['ndcg@10']:.3f} on its holdout, against {before['ndcg@10']:.3f}"
+    if before and (recent := model.report.get("on_new_events")) and recent["high"] < LEAST_ON_NEW * before["low"]:
+        return f"an NDCG@10 of {recent['ndcg@10']:.3f} on the new events, against {before['ndcg@10']:.3f}"
     # Near the least that a blender needs, a build may fall short by chance. With a sure figure before, something broke.
     if before and not now and before["low"] >= LEAST_SHARE * before["ndcg@10"]:
         return f"too little on its holdout to train a blender, against an NDCG@10 of {before['ndcg@10']:.3f}"

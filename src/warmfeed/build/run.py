@@ -46,6 +46,15 @@ def run_build(
         return _published(builder, effort, only, unless_worse)
 
 
+def run_refresh(builder: Builder) -> dict[str, Any]:
+    with build_lock(builder.snapshots):
+        model = builder.refresh()
+        return {
+            "snapshot": builder.snapshots.publish(model.packed(), builder.settings.build.keep_snapshots),
+            **model.report,
+        }
+
+
 def _published(builder: Builder, effort: Effort, only: Part | None, unless_worse: bool) -> dict[str, Any]:
     model = builder.build(effort, only)
     if unless_worse:

@@ -1,15 +1,17 @@
-"""Teaching the categories, in a build or from a user's files."""
+"""Teaching the categories and entities, in a build or from a user's files."""
 
 from __future__ import annotations
 
+import json
 import logging
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from warmfeed.build.inputs import encoder_for
+from warmfeed.build.inputs import encoder_for, with_second
 from warmfeed.data.errors import InputError, ModelError
+from warmfeed.data.sentences import Sentence
 from warmfeed.encoders.sources import located
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.encoders.translator import Translator
@@ -18,12 +20,14 @@ from warmfeed.signals.categories.material import Material, kept, visible
 from warmfeed.signals.categories.signal import Categories
 from warmfeed.signals.categories.training import Teacher
 from warmfeed.signals.clusters import TOPICS, Clusters
+from warmfeed.signals.entities.signal import Entities
 from warmfeed.signals.shelf import Saved, Shelf
 from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Store
 
 log = logging.getLogger(__name__)
 
+SENTENCES = "entities.json"
 STALE = 0.1  # the share of the labels or of the texts that must have changed for a build to train again
 LEAST_LABELS = 20  # among the items, for a build to train unasked
 
@@ -64,6 +68,24 @@ def refresh_categories(store: Store, signals: Signals, encoder: TextEncoder | No
         if changed <= STALE * len(then) and abs(_texts(material) - texts) <= STALE * texts:
             return before.manifest["report"]
     return teach_categories(material, signals, encoder)
+
+
+def refresh_entities(signals: Signals, encoder: TextEncoder | None) -> None:
+    """The network reads the text encoder, so with another it is trained again, on the sentences that were kept."""
+    shelf = signals.shelf
+    if (
+        encoder
+        and shelf.has(SENTENCES)
+        and (saved := shelf.model(Entities.name))
+        and saved.manifest["space"] != encoder.space
+    ):
+        from warmfeed.signals.entities import training
+
+        rows = json.loads(shelf.path(SENTENCES).read_bytes())
+        sentences = [Sentence(text, language, tuple(map(tuple, names))) for text, language, names in rows]
+        assert shelf.workspace is not None
+        reader = with_second(encoder, shelf.settings, shelf.workspace, cached=True) or encoder
+        training.Teacher(signals, reader, cores(shelf.settings.threads)).learn(sentences, [])
 
 
 def _origin(material: Material, shelf: Shelf, encoder: TextEncoder | None) -> list[str]:

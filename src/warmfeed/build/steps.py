@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import shutil
 import time
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -22,11 +23,13 @@ from warmfeed.build.inputs import (
     text_encoder,
     with_media,
 )
+from warmfeed.build.legibility import poorly_served
+from warmfeed.build.lineage import Lineage, recipe_of
 from warmfeed.build.material import Material, read_store
 from warmfeed.build.media import MediaQueue
 from warmfeed.build.model import Model
 from warmfeed.build.settling import Settling
-from warmfeed.build.signals import refresh_categories
+from warmfeed.build.signals import refresh_categories, refresh_entities
 from warmfeed.build.tags import respelled, unsure_tags, with_predicted
 from warmfeed.data.errors import InputError, WorkspaceError
 from warmfeed.data.progress import Progress
@@ -36,15 +39,21 @@ from warmfeed.evaluation.report import evaluate
 from warmfeed.evaluation.tags import evaluate_tags
 from warmfeed.feed.pipeline import Pipeline
 from warmfeed.numerics.threads import cores
+from warmfeed.ranking.blender import Blender
+from warmfeed.ranking.holdout import Evidence
+from warmfeed.ranking.retraining import refreshed, retrained
 from warmfeed.ranking.training import train
 from warmfeed.recall.catalog import COLUMNS
+from warmfeed.recall.sources import Sources
 from warmfeed.search import lexicon
+from warmfeed.signals import timeliness
+from warmfeed.signals.clusters import IMAGES, TOPICS
 from warmfeed.signals.passages import item_texts
 from warmfeed.signals.quality import covers
 from warmfeed.signals.shelf import Shelf
 from warmfeed.signals.sight import Sight
 from warmfeed.signals.understand import Signals
-from warmfeed.store.database import Store
+from warmfeed.store.database import Marks, Store
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.tagging.edits import without_removed
 from warmfeed.tagging.model import TagModel
@@ -56,6 +65,8 @@ from warmfeed.tagging.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
+_REFRESHED = ("refreshed_at", "refresh_seconds")
+_MADE_IN_A_BUILD = (timeliness.NAME, TOPICS.name, IMAGES.name)
 _CHECKPOINTS = Path("cache", "checkpoints")
 
 
@@ -66,6 +77,7 @@ class Builder:
     settings: Settings
     folder: Path
     vocabulary: Vocabulary
+    anew: bool = False  # whether to start from nothing even where a model could go on
 
     @cached_property
     def encoder(self) -> TextEncoder | None:
@@ -94,28 +106,61 @@ class Builder:
             encoder.asked = set()
         tagger, learned = self._served_tagger(), {}
         if only in (None, "signals"):
+            refresh_entities(self.signals, encoder)
             learned["categories"] = refresh_categories(self.store, self.signals, encoder)
             learned["judges"] = judges.Schooling(self.signals, self.store, encoder, self.sight).refresh()
         if only in (None, "tags"):
             before = TagModel() if only == "tags" else tagger
             lessons = self._lessons()
+            if encoder and encoder.asked is not None and effort != "quick":  # for when the tagger next needs them
+                encoder.asked.update(item_texts(lessons.items).drop_nulls())
             tagger = train_tagger(lessons, self._training(effort, lessons), encoder, self.settings, before)
         if only == "signals":
             model = self._understood(tagger)
+        elif only == "tags":
+            model = self._around(tagger)
+        elif served := self._to_go_on_from(tagger, effort):
+            model = self._gone_on(served, tagger, effort)
         else:
-            model = self._around(tagger) if only == "tags" else self._feed(tagger, effort, encoder)
-        if encoder and encoder.asked:
+            model = self._feed(tagger, effort, encoder)
+        if encoder and encoder.asked and model.report.get("start") == "anew":
             encoder.prune(encoder.asked)
         report = {
-            "built_at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "built_at": _now(),
             "effort": effort,
             "seconds": round(time.monotonic() - started, 1),
         }
         tags = {"tags": tagger.manifest["report"]} if tagger.is_trained else {}
         media = {"media": counts} if self.media and (counts := self.media.counts()) else {}
-        feed = {key: value for key, value in model.report.items() if key not in (*report, *learned, "tags", "media")}
+        feed = {
+            key: value
+            for key, value in model.report.items()
+            if key not in (*report, *learned, "tags", "media", *_REFRESHED)
+        }
         signals = {name: held for name, held in learned.items() if held}
         return replace(model, report=report | feed | tags | media | signals, tagger=tagger)
+
+    def refresh(self) -> Model:
+        """By the newest snapshot's own encoders and tagger."""
+        started, number = time.monotonic(), max(self.snapshots.numbers(), default=None)
+        if number is None:
+            raise WorkspaceError(f"Nothing has been built in {self.folder}. Run `warmfeed build`.")
+        model = Model.unpacked(self.snapshots.read(number))
+        encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
+        sight = sight_of(model.image_encoder or model.tagger.image_encoder, self.settings, self.folder, self.store)
+        signals = Signals(Shelf(self.folder, self.settings, model.spaces))
+        tagging = Tagging(
+            model.tagger, self.vocabulary, self.settings.tags, encoder, self.settings.threads, sight, signals
+        )
+        material = read_store(self.store, self.settings, tagging, encoder, before=model)
+        model = _with(model, material, refreshed(material.evidence, model.pipeline.sources), model.pipeline.blender)
+        report = dict(zip(_REFRESHED, (_now(), round(time.monotonic() - started, 1)), strict=True))
+        return replace(
+            model,
+            report=model.report
+            | report
+            | ({"media": counts} if self.media and (counts := self.media.counts()) else {}),
+        )
 
     def evaluate(self, effort: Effort, only: Part | None) -> pl.DataFrame:
         if only == "signals":
@@ -138,7 +183,9 @@ class Builder:
         """After the model was published."""
         shutil.rmtree(self.folder / _CHECKPOINTS, ignore_errors=True)
         if self.media:
-            self.media.tidy()
+            self.media.tidy(
+                {pinned[1] for held in self.snapshots.manifests().values() if (pinned := held.get("image_encoder"))}
+            )
         sources = model.pipeline.sources
         unsure = pl.concat(find(sources.catalog, sources.activity.fans) for find in (judges.unsure, unsure_tags))
         unsure = unsure.sort("usefulness", descending=True, maintain_order=True)
@@ -197,23 +244,75 @@ class Builder:
         sources, trained = train(evidence, effort, self.settings.build, cores(self.settings.threads))
         revision = encoder.revision if encoder and evidence.catalog.space("embedding") is not None else None
         report: dict[str, Any] = {
-            "items": int(np.count_nonzero(evidence.catalog.listed)),
-            "events": len(evidence.log.item),
-            "users": evidence.users,
+            "start": "anew",
+            "encoders": self.settings.encoders,
+            **_counts(evidence),
             "ranker": "fusion" if trained.blender.relevance is None else "blender",
             "holdout": trained.holdout,
             "channels": trained.channels,
         }
-        further = {"searches": len(evidence.searches.user), "towers": trained.towers, "semi": trained.semi}
+        further: dict[str, Any] = {
+            "searches": len(evidence.searches.user),
+            "towers": trained.towers,
+            "semi": trained.semi,
+        }
+        further["poorly_served_languages"] = poorly_served(evidence.catalog, encoder)
         report |= {name: held for name, held in further.items() if held}
         text_model = "" if revision is None else self.settings.text_model
         pipeline = Pipeline(sources, trained.blender)
         model = Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
         words = lexicon.learn(evidence.catalog, evidence.log, evidence.searches, encoder if revision else None)
-        model = replace(model, lexicon=words)
+        relevance, marks = trained.blender.relevance, material.marks
+        sizes = marks.events, len(evidence.log.item), evidence.catalog.size, len(relevance.leaves) if relevance else 0
+        lineage = Lineage(time.time(), effort or "quick", self._recipe(tagger), *sizes, asdict(marks))
+        model = replace(model, lexicon=words, lineage=lineage)
         if self.sight and "picture" in evidence.catalog.frame.columns:
             return replace(model, image_encoder=(self.settings.image_model, self.sight.reader.encoder.revision))
         return model
+
+    def _to_go_on_from(self, tagger: TagModel, effort: Effort) -> Model | None:
+        with suppress(WorkspaceError):  # a build is the remedy for a damaged snapshot
+            number = self.snapshots.current()
+            if self.anew or not (number and (lineage := Lineage.of(manifest := self.snapshots.manifest(number)))):
+                return None
+            marks, built = self.store.marks(), Marks(**manifest["marks"])
+            items = manifest["report"]["catalogue"] + self.store.gauges(built.items).items_changed
+            cause = lineage.hindrance(effort, self._recipe(tagger), marks, items, self.settings)
+            if not (cause or manifest["has_items"] or marks.items == lineage.trained_on["items"]):
+                cause = "there may be an items table now"
+            if not cause and marks.events >= built.events and marks.items >= built.items:
+                return Model.unpacked(self.snapshots.read(number))
+            log.info("The build starts from nothing: %s", cause)
+        return None
+
+    def _gone_on(self, served: Model, tagger: TagModel, effort: Effort) -> Model:
+        assert served.lineage is not None
+        encoder, (sources, blender) = (
+            self.encoder if served.text_model else None,
+            (served.pipeline.sources, served.pipeline.blender),
+        )
+        material = read_store(self.store, self.settings, self._tagging(tagger), encoder, before=served)
+        evidence, threads = material.evidence, cores(self.settings.threads)
+        sources, blender, figures = retrained(
+            evidence, sources, blender, material.new, served.lineage.trees, effort, threads
+        )
+        model = _with(served, material, sources, blender)
+        return replace(
+            model,
+            report=model.report | {"start": "warm", "on_new_events": figures, "searches": len(evidence.searches.user)},
+            lexicon=lexicon.learn(evidence.catalog, evidence.log, evidence.searches, encoder),
+            lineage=replace(served.lineage, trained_on=asdict(material.marks)),
+        )
+
+    def _recipe(self, tagger: TagModel) -> str:
+        """Were any of this to change, every item would have to be read again."""
+        stamps, vocabulary = self.signals.shelf.stamps(), self.vocabulary
+        taught = sorted((name, stamp[1]) for name, stamp in stamps.items() if not name.startswith(_MADE_IN_A_BUILD))
+        names = vocabulary.names, vocabulary.removed.tolist(), vocabulary.rules.rows(), vocabulary.abstract
+        seen = self.store.media.any_read()
+        encoders = self.encoder and self.encoder.revision, seen and self.sight and self.sight.reader.model
+        trained = tagger.arrays["prints/trained"].tobytes() if tagger.is_trained else b""
+        return recipe_of(self.settings, taught, names, encoders, trained, self.store.origins.ranges().rows())
 
     def _understood(self, tagger: TagModel) -> Model:
         """The served feed with its items read again, or if there is none the plainest that will do."""
@@ -246,3 +345,19 @@ class Builder:
         )
         rows = catalog.frame.drop("predicted").join(predicted, on="item_id")
         return model.over(catalog.updated(respelled(rows, self.vocabulary, catalog)))
+
+
+def _with(model: Model, material: Material, sources: Sources, blender: Blender) -> Model:
+    report = model.report | _counts(material.evidence)
+    return replace(
+        model, pipeline=Pipeline(sources, blender), reading=material.reading, marks=material.marks, report=report
+    )
+
+
+def _counts(evidence: Evidence) -> dict[str, int]:
+    counts = {"items": int(np.count_nonzero(evidence.catalog.listed)), "events": len(evidence.log.item)}
+    return counts | {"users": evidence.users, "catalogue": evidence.catalog.size}
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 import warmfeed
-from warmfeed.cli import editors, lists, signals, tags
+from warmfeed.cli import editors, lists, signals, tags, upkeep
 from warmfeed.cli import options as o
 from warmfeed.cli.output import (
     emit,
@@ -31,6 +31,7 @@ app.add_typer(lists.app)
 app.add_typer(editors.app)
 app.add_typer(tags.app)
 app.add_typer(signals.app)
+app.add_typer(upkeep.app)
 
 
 def _print_version(asked: bool) -> None:
@@ -73,29 +74,36 @@ def demo(
 
 @app.command("import")
 def import_(
-    items: o.Items = None,
-    events: o.Events = None,
-    graph: o.Graph = None,
-    users: o.Users = None,
+    items: o.ItemsSource = None,
+    events: o.EventsSource = None,
+    graph: o.GraphSource = None,
+    users: o.UsersSource = None,
     column: o.Columns = None,
     date_order: o.Dates = None,
     skip_bad_rows: o.SkipBadRows = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show how the files are read, and store nothing.")] = False,
+    database: o.Database = None,
+    cursor: o.Cursor = None,
+    again: Annotated[bool, Option("--again", help="Read what earlier imports have read, too.")] = False,
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
-    """Load files into the store."""
+    """Load files, patterns, URLs or SQL queries into the store."""
     with warmfeed.Workspace(workspace) as opened:
         load = partial(opened.import_, columns=o.column_map(column), date_order=date_order, skip_bad_rows=skip_bad_rows)
-        emit(partial(load, items, events, graph, users, dry_run=dry_run), output, show_import)
+        emit(
+            partial(load, *o.sources([items, events, graph, users], database, cursor), dry_run=dry_run, again=again),
+            output,
+            show_import,
+        )
 
 
 @app.command()
 def build(
-    items: o.Items = None,
-    events: o.Events = None,
-    graph: o.Graph = None,
-    users: o.Users = None,
+    items: o.ItemsSource = None,
+    events: o.EventsSource = None,
+    graph: o.GraphSource = None,
+    users: o.UsersSource = None,
     effort: o.Effort = "standard",
     only: o.Only = None,
     column: o.Columns = None,
@@ -104,6 +112,7 @@ def build(
     unless_worse: Annotated[
         bool, Option("--unless-worse", help="Refuse a model that is clearly worse than the served one.")
     ] = False,
+    anew: Annotated[bool, Option("--anew", help="Start from nothing, and not from the served model.")] = False,
     media_minutes: Annotated[
         float | None, Option(help="The longest to spend on covers and videos that wait.", show_default=False)
     ] = None,
@@ -113,7 +122,7 @@ def build(
     """Import any files given, train, and publish a snapshot."""
     with warmfeed.Workspace(workspace) as opened:
         run = partial(opened.build, columns=o.column_map(column), date_order=date_order, skip_bad_rows=skip_bad_rows)
-        run = partial(run, effort=effort, only=only, unless_worse=unless_worse, media_minutes=media_minutes)
+        run = partial(run, effort=effort, only=only, unless_worse=unless_worse, media_minutes=media_minutes, anew=anew)
         emit_record(partial(run, items, events, graph, users), output)
 
 
@@ -195,10 +204,3 @@ def rollback(
     """Pin an earlier snapshot until it is released."""
     with warmfeed.Workspace(workspace) as opened:
         emit_record(partial(opened.rollback, to, release=release), None)
-
-
-@app.command()
-def forget(user: Annotated[str, Argument(help="A user's id.")], workspace: o.Folder = o.DEFAULT_FOLDER) -> None:
-    """Erase a user's profile, events and served lists."""
-    with warmfeed.Workspace(workspace) as opened:
-        opened.forget(user)

@@ -1,5 +1,7 @@
 """The options that several commands share."""
 
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,6 +9,7 @@ from typer import Argument, Option
 
 from warmfeed.data.errors import InputError
 
+_SQL = re.compile(r"\s*(select|with|table|--|/\*)\s", re.IGNORECASE)
 DEFAULT_FOLDER = Path("warmfeed-data")
 
 
@@ -27,6 +30,18 @@ Items = Annotated[Path | None, _file("--items", "Items: item_id, title, tags, ..
 Events = Annotated[Path | None, _file("--events", "Events: user_id, item_id, timestamp, event, ...")]
 Graph = Annotated[Path | None, _file("--graph", "Triples: head, relation, tail.")]
 Users = Annotated[Path | None, _file("--users", "Users: user_id, language, interests.")]
+# As text, since a path would lose the second slash of a URL.
+_SOURCE = "a file, a quoted pattern or a URL; for `import`, also a query."
+ItemsSource = Annotated[str | None, _file("--items", f"Items (item_id, title, tags, ...): {_SOURCE}")]
+EventsSource = Annotated[str | None, _file("--events", "Events (user_id, item_id, timestamp, event, ...), likewise.")]
+GraphSource = Annotated[str | None, _file("--graph", "Triples (head, relation, tail), likewise.")]
+UsersSource = Annotated[str | None, _file("--users", "Users (user_id, language, interests), likewise.")]
+Database = Annotated[
+    str | None, Option("--from", metavar="URL", envvar="WARMFEED_SOURCE_URL", help="The database that queries run on.")
+]
+Cursor = Annotated[
+    str | None, Option(metavar="COLUMN", help="A growing column of the query, to go on from the last import by.")
+]
 Requests = Annotated[Path | None, _file("--requests", "Many users: user_id, and optionally domain.")]
 Pairs = Annotated[Path, _file("--pairs", "Rows of user_id and item_id.")]
 Columns = Annotated[
@@ -75,3 +90,15 @@ def filters(
     domain: str | None, language: str | None, category: str | None, tag: str | None, exclude: list[str] | None
 ) -> dict[str, Any]:
     return {"domain": domain, "language": language, "category": category, "tag": tag, "exclude": exclude or ()}
+
+
+def sources(given: list[str | None], database: str | None, cursor: str | None) -> list[Any]:
+    """With those that are SQL as queries."""
+    from warmfeed.data.queries import Query
+
+    queries = [text for text in given if text and _SQL.match(text) and not os.path.exists(text)]  # noqa: PTH110
+    if queries and not database:
+        raise InputError("A query needs its database: give --from URL, or set WARMFEED_SOURCE_URL.")
+    if cursor and not queries:
+        raise InputError("--cursor is for a query, such as --events 'SELECT * FROM events'.")
+    return [Query(database, text, cursor) if database and text and text in queries else text for text in given]

@@ -3,8 +3,9 @@
 import csv
 import io
 from collections import deque
+from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -23,13 +24,35 @@ _GUARDED = r"^'('*[=+\-@\t\r])"
 csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
 
 
-def read_delimited(name: str, data: bytes, headers: Headers, usual_separator: str) -> Sheet:
-    """Read UTF-8 text whose header is the early row, under any usual separator, that best names our columns."""
-    separator, header, header_end = _find_header(data, headers, usual_separator)
-    if len(header) > MAX_COLUMNS:
-        raise InputError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
-    body = data[sum(len(line.encode()) for line in islice(_text(data), header_end)) :]
-    quoted = b'"' in body and _is_quoted(name, body, separator, header_end)
+class Layout(NamedTuple):
+    separator: str
+    header: list[str]
+    lines: int  # up to the header's end
+    start: int  # of the rows, in bytes
+
+    @classmethod
+    def of(cls, name: str, data: bytes, headers: Headers, usual_separator: str) -> "Layout":
+        """The header is the early row, under any usual separator, that best names our columns."""
+        separator, header, lines = _find_header(data, headers, usual_separator)
+        if len(header) > MAX_COLUMNS:
+            raise InputError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
+        return cls(separator, header, lines, _length(data, lines))
+
+    def whole_rows(self, body: bytes) -> int:
+        """The bytes of all its rows but a last one, which may go on inside quotes."""
+        if b'"' not in body:
+            return len(body)
+        reader, ends = csv.reader(_text(body), delimiter=self.separator, skipinitialspace=True), deque([0], maxlen=2)
+        with suppress(csv.Error):
+            ends.extend(reader.line_num for _ in reader)
+            return _length(body, ends[0]) or len(body)
+        return len(body)  # reading it names the fault
+
+
+def read_delimited(name: str, body: bytes, layout: Layout, before: int) -> Sheet:
+    """UTF-8 rows that follow line `before`."""
+    separator, header = layout.separator, layout.header
+    quoted = b'"' in body and _is_quoted(name, body, separator, before)
     if quoted and f'{separator} "'.encode() in body:
         body = _without_padding(body, separator)
     try:
@@ -39,7 +62,7 @@ def read_delimited(name: str, data: bytes, headers: Headers, usual_separator: st
             raise InputError(f"{name}: {_TOO_LONG}") from None
         raise
 
-    lines = row_numbers(grid.height, header_end + 1)
+    lines = row_numbers(grid.height, before + 1)
     if quoted:
         breaks = grid.select(pl.sum_horizontal(pl.all().str.count_matches(_LINE_BREAK))).to_series().cast(pl.Int64)
         lines += breaks.cum_sum() - breaks
@@ -52,6 +75,10 @@ def read_delimited(name: str, data: bytes, headers: Headers, usual_separator: st
 
 def _text(data: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+
+
+def _length(data: bytes, lines: int) -> int:
+    return sum(len(line.encode()) for line in islice(_text(data), lines))
 
 
 def _find_header(data: bytes, headers: Headers, usual_separator: str) -> tuple[str, list[str], int]:

@@ -1,6 +1,7 @@
 """Reading any source into a checked table of canonical columns."""
 
 import os
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import reduce
 from operator import and_
@@ -13,9 +14,11 @@ from warmfeed.data.errors import InputError
 from warmfeed.data.headers import Headers
 from warmfeed.data.lists import parse_tags, parse_vectors
 from warmfeed.data.numbers import parse_numbers, parse_seconds
+from warmfeed.data.places import File
 from warmfeed.data.plain import read_plain
 from warmfeed.data.rejects import Faults
 from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, ID_COLUMNS, READ_SCHEMAS, REQUIRED, TIME, ReadKind, nulls
+from warmfeed.data.sheet import Sheet
 from warmfeed.data.sources import Source, open_file, open_rows
 from warmfeed.data.table import ATTRIBUTE, IGNORED, ReadOptions, Table
 from warmfeed.data.times import parse_times
@@ -30,7 +33,7 @@ from warmfeed.data.values import (
     parse_text,
 )
 
-__all__ = ["ReadOptions", "Source", "Table", "read_table"]
+__all__ = ["ReadOptions", "Source", "Table", "checked", "read_pieces", "read_table"]
 
 _DEFAULT_OPTIONS = ReadOptions()
 _TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
@@ -41,15 +44,19 @@ _SUSPECT_TIMES = (datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 3, tzinfo=
 
 def read_table(kind: ReadKind, source: Source, options: ReadOptions = _DEFAULT_OPTIONS) -> Table:
     """Read a file, a frame or a list of rows. A bad row refuses all of it, unless the options say to skip those."""
-    headers = Headers(kind, options.columns)
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        name, folder = str(path), path.parent.resolve()
-        sheet = open_file(path, headers, kind)
-    else:
-        name, folder = kind, Path.cwd()
-        sheet = open_rows(name, source)
-    schema = READ_SCHEMAS[kind]
+    if not isinstance(source, str | os.PathLike):
+        return checked(kind, kind, open_rows(kind, source), options, Path.cwd())
+    return Table.joined(list(read_pieces(kind, File.at(Path(source).expanduser()), options)))
+
+
+def read_pieces(kind: ReadKind, file: File, options: ReadOptions) -> Iterator[Table]:
+    for sheet in open_file(file, Headers(kind, options.columns), kind):
+        yield checked(kind, file.name, sheet, options, file.folder)
+
+
+def checked(kind: ReadKind, name: str, sheet: Sheet, options: ReadOptions, folder: Path | None) -> Table:
+    """Relative paths of media are joined to `folder`."""
+    headers, schema = Headers(kind, options.columns), READ_SCHEMAS[kind]
     faults = Faults(name, sheet)
     if not sheet.cells:
         _, rejects = faults.settle(options.skip_bad_rows)
@@ -88,7 +95,9 @@ def read_table(kind: ReadKind, source: Source, options: ReadOptions = _DEFAULT_O
     return Table(kind, name, rows, given, columns, rejects, tuple(f"{name}: {note}" for note in notes), omitted)
 
 
-def _parse(ours: str, dtype: pl.DataType, cells: pl.Series, options: ReadOptions, folder: Path, where: str) -> Parsed:
+def _parse(
+    ours: str, dtype: pl.DataType, cells: pl.Series, options: ReadOptions, folder: Path | None, where: str
+) -> Parsed:
     if cells.null_count() == len(cells):
         return Parsed(nulls(dtype, len(cells)))
     if (plain := read_plain(ours, dtype, cells)) is not None:
@@ -109,7 +118,7 @@ def _parse(ours: str, dtype: pl.DataType, cells: pl.Series, options: ReadOptions
         return parse_flags(text)
     if ours in ID_COLUMNS:
         return parse_ids(text)
-    if ours in ("cover", "video") and options.resolve_media:
+    if ours in ("cover", "video") and options.resolve_media and folder:
         return parse_media(text, folder)
     return parse_event_names(text) if ours == "event" else parse_text(text)
 

@@ -46,13 +46,13 @@ def read_json(name: str, data: bytes, headers: Headers) -> Sheet:
     return read_records(name, document)
 
 
-def read_json_lines(name: str, data: bytes) -> Sheet:
-    numbered = enumerate(io.TextIOWrapper(io.BytesIO(data), encoding="utf-8"), start=1)
+def read_json_lines(name: str, data: bytes, before: int = 0) -> Sheet:
+    numbered = enumerate(io.TextIOWrapper(io.BytesIO(data), encoding="utf-8"), start=before + 1)
     return _gather(name, ((number, _decode(line)) for number, line in numbered if not line.isspace()), "line")
 
 
-def read_records(name: str, records: Iterable[Any]) -> Sheet:
-    return _gather(name, enumerate(records, start=1), "row")
+def read_records(name: str, records: Iterable[Any], before: int = 0) -> Sheet:
+    return _gather(name, enumerate(records, start=before + 1), "row")
 
 
 def cell_text(value: Any) -> str | None:

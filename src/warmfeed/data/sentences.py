@@ -12,6 +12,8 @@ import polars as pl
 
 from warmfeed.data.errors import InputError
 from warmfeed.data.headers import Headers, fold
+from warmfeed.data.places import File
+from warmfeed.data.sheet import Sheet
 from warmfeed.data.sources import Source, open_file, open_rows, text_of
 
 _LABEL = re.compile(r"O|([BIESLU])[-_](\S{1,50})", re.IGNORECASE)
@@ -84,7 +86,11 @@ def _is_labelled(cells: list[str], at: int) -> bool:
 
 def _from_table(source: Source, path: Path | None) -> Iterator[Sentence]:
     name = str(path or "The table of sentences")
-    sheet = open_file(path, Headers("examples", {}), "sentences") if path else open_rows(name, source)
+    for sheet in open_file(File.at(path), Headers("examples", {}), "sentences") if path else [open_rows(name, source)]:
+        yield from _from_sheet(name, sheet)
+
+
+def _from_sheet(name: str, sheet: Sheet) -> Iterator[Sentence]:
     columns = {fold(header): cells for header, cells in sheet.cells.items()}
     labels = next((columns[header] for header in _LABEL_COLUMNS if header in columns), None)
     if "tokens" not in columns or labels is None:

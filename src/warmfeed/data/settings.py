@@ -92,7 +92,8 @@ class Experiment(Section):
 
 class ServerSettings(Section):
     rebuild_minutes: float = Field(60.0, ge=0)  # 0 for never
-    rebuild_effort: Effort = "quick"
+    refresh_minutes: float = Field(10.0, ge=0)  # likewise
+    rebuild_effort: Effort | None = None  # by default that of the last build from nothing
     rebuild_threads: int = Field(1, ge=1)
     max_body_mb: float = Field(16.0, gt=0)
     max_upload_mb: float = Field(256.0, gt=0)
@@ -106,9 +107,15 @@ class ServerSettings(Section):
 class BuildSettings(Section):
     window_events: int = Field(5_000_000, ge=1)
     keep_snapshots: int = Field(3, ge=1)
+    anew_days: float = Field(7.0, ge=0)  # after which a build starts from nothing; 0 for always
     towers: tuple[Tower, ...] = TOWERS  # those that are trained, from standard effort up
     semi: bool = True  # likewise
     time_block_minutes: float = Field(60.0, gt=0)
+
+
+class RetentionSettings(Section):
+    event_days: float | None = Field(None, gt=0, le=36_500)
+    expired_item_days: float | None = Field(None, gt=0, le=36_500)
 
 
 class TagSettings(Section):
@@ -182,6 +189,7 @@ class Settings(Section):
     domains: dict[str, DomainSettings] = DOMAINS
     build: BuildSettings = BuildSettings()
     server: ServerSettings = ServerSettings()
+    retention: RetentionSettings = RetentionSettings()
     rules: tuple[Rule, ...] = ()
     experiment: Experiment | None = None
 
@@ -192,6 +200,10 @@ class Settings(Section):
         return DOMAINS | {
             name: DOMAINS.get(name, DomainSettings()).model_copy(update=own) for name, own in said.items()
         }
+
+    @property
+    def encoders(self) -> list[str | None]:
+        return [self.text_model, self.second_text_model, self.image_model]
 
     @classmethod
     def load(cls, folder: Path) -> Settings:

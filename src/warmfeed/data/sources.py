@@ -2,22 +2,23 @@
 
 import codecs
 import gzip
-import io
 import os
 import re
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 import polars as pl
 
-from warmfeed.data.delimited import read_delimited
+from warmfeed.data.delimited import Layout, read_delimited
 from warmfeed.data.errors import InputError
 from warmfeed.data.headers import Headers
+from warmfeed.data.places import File, explained
 from warmfeed.data.records import read_json, read_json_lines, read_records
 from warmfeed.data.sheet import Sheet, by_header, row_numbers
 from warmfeed.data.spreadsheet import read_spreadsheet
+
+PIECE_BYTES, PIECE_ROWS = 2**26, 1_000_000
 
 _FORMATS = {
     ".csv": "csv",
@@ -50,37 +51,48 @@ def file_format(path: Path) -> tuple[str, bool]:
     return form, zipped
 
 
-def open_file(path: Path, headers: Headers, kind: str) -> Sheet:
-    name = str(path)
-    form = "" if path.is_dir() else file_format(path)[0]
-    data = _bytes(path)
-    try:
-        if form == "parquet":
-            return _from_frame(name, _read_parquet(data))
-        if form == "xlsx":
-            return read_spreadsheet(name, data, headers, kind)
-        data = _utf8(name, data)
-        if form != "jsonl" and (not data or data.isspace()):
-            raise InputError(f"{name} is empty.")
-        if form in ("csv", "tsv"):
-            return read_delimited(name, data, headers, "," if form == "csv" else "\t")
-        is_document = form == "json" or re.match(rb"\s*\[\s*\{", data)
-        return read_json(name, data, headers) if is_document else read_json_lines(name, data)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, OSError) as error:
-        raise InputError(f"{name} cannot be read as {form}: {str(error).splitlines()[0]}") from None
+def open_file(file: File, headers: Headers, kind: str) -> Iterator[Sheet]:
+    """In pieces if it is large, unless it is a JSON document or a spreadsheet. There is always one."""
+    name, (form, zipped) = file.name, file_format(Path(file.name))
+    with explained(name), file.open() as raw:
+        stream: IO[bytes] = gzip.GzipFile(fileobj=raw) if zipped else raw  # type: ignore[assignment]
+        try:
+            if form == "parquet":
+                yield from _parquet_pieces(name, stream)
+            elif form == "xlsx":
+                yield read_spreadsheet(name, stream.read(), headers, kind)
+            else:
+                yield from _text_pieces(name, stream, form, headers)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError) as error:
+            raise InputError(f"{name} cannot be read as {form}: {str(error).splitlines()[0]}") from None
 
 
 def text_of(path: Path) -> str:
-    return _utf8(str(path), _bytes(path)).decode()
+    with explained(str(path)), File.at(path).open() as file:
+        return _utf8(str(path), gzip.decompress(file.read()) if path.suffix.lower() == ".gz" else file.read()).decode()
 
 
-def _bytes(path: Path) -> bytes:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file in it.")
-    try:
-        return gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+def _text_pieces(name: str, stream: IO[bytes], form: str, headers: Headers) -> Iterator[Sheet]:
+    def block() -> bytes:
+        return stream.read(PIECE_BYTES) + stream.readline()
+
+    data, following, lines = _utf8(name, block()), block(), 0
+    if form != "jsonl" and not following and (not data or data.isspace()):
+        raise InputError(f"{name} is empty.")
+    if form == "json" or (form == "jsonl" and re.match(rb"\s*\[\s*\{", data)):
+        yield read_json(name, data + _utf8(name, following + stream.read(), data.count(b"\n")), headers)
+        return
+    layout = None if form == "jsonl" else Layout.of(name, data, headers, "," if form == "csv" else "\t")
+    if layout:
+        data, lines = data[layout.start :], layout.lines
+    while True:
+        end = layout.whole_rows(data) if layout and following else len(data)
+        piece, rest = data[:end], data[end:]
+        yield read_delimited(name, piece, layout, lines) if layout else read_json_lines(name, piece, lines)
+        if not following:
+            return
+        lines += piece.count(b"\n")
+        data, following = rest + _utf8(name, following, lines + rest.count(b"\n")), block()
 
 
 def open_rows(name: str, source: Any) -> Sheet:
@@ -102,11 +114,17 @@ def open_rows(name: str, source: Any) -> Sheet:
     raise InputError(f"{name} must be a file, a data frame or a list of rows, not {type(source).__name__}.")
 
 
-def _read_parquet(data: bytes) -> pl.DataFrame:
+def _parquet_pieces(name: str, stream: IO[bytes]) -> Iterator[Sheet]:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    file = pq.ParquetFile(io.BytesIO(data))
-    return _from_arrow(file.read()) if any(map(_has_offset_zone, file.schema_arrow)) else pl.read_parquet(data)
+    file, read = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**20), 0
+    count = file.metadata.num_rows
+    size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+    batches = file.iter_batches(min(PIECE_ROWS, max(count * PIECE_BYTES // max(size, 1), 1)))
+    for batch in batches if count else [file.schema_arrow.empty_table()]:
+        yield _from_frame(name, _from_arrow(pa.table(batch)), read)
+        read += batch.num_rows
 
 
 def _from_arrow(source: ArrowTable) -> pl.DataFrame:
@@ -124,7 +142,7 @@ def _has_offset_zone(field: Any) -> bool:
     return (getattr(field.type, "tz", None) or "").startswith(("+", "-"))
 
 
-def _from_frame(name: str, frame: pl.DataFrame) -> Sheet:
+def _from_frame(name: str, frame: pl.DataFrame, before: int = 0) -> Sheet:
     # pandas saves its row numbers in Parquet under this name.
     frame = frame.drop("__index_level_0__", strict=False)
     for column in frame:
@@ -133,12 +151,12 @@ def _from_frame(name: str, frame: pl.DataFrame) -> Sheet:
                 frame = frame.with_columns(column.cast(pl.String))
             except pl.exceptions.ComputeError:
                 raise InputError(f"{name}, column {column.name!r} holds raw bytes. Save it as text.") from None
-    return Sheet(by_header(name, frame.columns, frame.get_columns()), row_numbers(frame.height), "row")
+    return Sheet(by_header(name, frame.columns, frame.get_columns()), row_numbers(frame.height, before + 1), "row")
 
 
-def _utf8(name: str, data: bytes) -> bytes:
+def _utf8(name: str, data: bytes, lines: int = 0) -> bytes:
     try:
         return data.decode("utf-8-sig").encode()
     except UnicodeDecodeError as error:
-        line = data.removeprefix(codecs.BOM_UTF8).count(b"\n", 0, error.start) + 1
+        line = lines + data.removeprefix(codecs.BOM_UTF8).count(b"\n", 0, error.start) + 1
         raise InputError(f'{name}, line {line}: not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).') from None

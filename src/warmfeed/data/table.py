@@ -1,8 +1,8 @@
 """What goes into a reader and what comes out of it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import polars as pl
 
@@ -42,3 +42,15 @@ class Table:
     """Warnings for the user, about things that were read but may not be what was meant."""
     omitted: Mapping[str, pl.Series] = field(default_factory=dict)
     """For a column or attribute, the JSON rows that had no such key: those leave a stored value alone."""
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        """Of a table that is not stored, so that it does not matter which keys were omitted."""
+        if len(pieces) == 1:
+            return pieces[0]
+        given = tuple(dict.fromkeys(name for piece in pieces for name in piece.given))
+        return replace(pieces[0], rows=pl.concat(piece.rows for piece in pieces), given=given, omitted={})
+
+    def where(self, keep: pl.Series) -> Self:
+        omitted = {name: mask.filter(keep) for name, mask in self.omitted.items()}
+        return replace(self, rows=self.rows.filter(keep), omitted=omitted)

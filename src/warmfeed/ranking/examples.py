@@ -101,11 +101,11 @@ def collect(
     rng, windows, recent = np.random.default_rng(0), evidence.windows(MOST_WINDOWS), recent_windows(evidence)
     checked = rng.random(evidence.users) < CHECKED_SHARE
     examples = Examples(checked, shown_domains(evidence, recent[-1][0]) if recent else ())
-    examples.impressions += impressions(evidence, reader, ~checked, examples.shown_in)
+    examples.impressions += impressions(evidence, reader, ~checked & evidence.sampled, examples.shown_in)
 
     def add(features: Features, replays: Replays, users: Array, draws: int = 1) -> None:
         def whole(replay: Replay) -> Requests:
-            return _requests(features, channels, replay, reader)
+            return requests_of(features, channels, replay, reader)
 
         def sampled(replay: Replay) -> Requests:
             return whole(replay).sampled(np.random.default_rng(replay.users))
@@ -138,7 +138,7 @@ def collect(
             (~checked, examples.showings, 1),
             (checked, examples.checked_showings, CHECKED_SHARE),
         ):
-            shown = replayed(holdout, features.sources, among, examples.shown_in, int(share * room))
+            shown = replayed(holdout, features.sources, among & evidence.sampled, examples.shown_in, int(share * room))
             held += in_parallel(partial(measured, features, channels, reader), shown, threads)
     few = FEW_IF_LASTING if evidence.items_last else FEW_REQUESTS
     if examples.size - again < few and len(evidence.log.item) >= LEAST_EVENTS:
@@ -150,7 +150,7 @@ def collect(
     return examples
 
 
-def _requests(features: Features, channels: Sequence[str], replay: Replay, reader: Reader | None) -> Requests:
+def requests_of(features: Features, channels: Sequence[str], replay: Replay, reader: Reader | None) -> Requests:
     candidates = features.sources.gather(replay.batch, replay.gate)
     items = candidates.items
     liked = items.lookup(replay.liked)

@@ -42,6 +42,7 @@ class Evidence:
     searches: Searches = field(default_factory=Searches.none)
     block: float = 3600.0  # seconds in a time block
     dated_from: float = -np.inf  # as in `Reading`
+    sampled: Array | bool = True  # [users], whether the log has their bare impressions
     teach: Callable[[Log, int | None], Mapping[str, Learned]] | None = None  # as `Towers.teach`
 
     def sources(self, end: int | None = None) -> Sources:

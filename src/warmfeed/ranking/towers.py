@@ -7,7 +7,7 @@ the same number of likes, which makes six cost little more than two. The work is
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 from warmfeed.data.settings import Effort
 from warmfeed.metrics.measures import clearly_better, list_measures
 from warmfeed.numerics.index import EXACT_UP_TO, clusters
-from warmfeed.numerics.packing import flattened
+from warmfeed.numerics.packing import flattened, group_of
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.ranking.examples import recent_windows
 from warmfeed.ranking.holdout import Evidence, Holdout, answer_ranks
@@ -29,6 +29,7 @@ from warmfeed.recall.log import Histories, Log
 from warmfeed.recall.sources import PAGE
 from warmfeed.recall.towers import two_tower
 from warmfeed.recall.towers.inputs import DESIGNS, Nodes, most_liked
+from warmfeed.recall.towers.sampling import followers
 from warmfeed.recall.towers.things import Things
 from warmfeed.recall.towers.training import Lessons
 
@@ -41,15 +42,74 @@ CATCHING_UP = 0.1  # likewise, for a tower that is not picked
 ANEW_LIKES = 250_000  # the most, for an older window or for a fold of users
 NEWEST_LIKES = 800_000
 CHECKED_USERS = 5_000
-_PLAINEST = "gadm-ripple"
+WARM_EPOCHS = 1
+_PLAINEST, _WEIGHTS = "gadm-ripple", "weights"
 
 
-class Towers:
-    def __init__(self, evidence: Evidence, names: Sequence[str], effort: Effort, threads: int) -> None:
+class _Trainer:
+    def __init__(self, evidence: Evidence, effort: Effort, threads: int, before: Mapping[str, Learned]) -> None:
+        """The towers from `before` keep their embedded items and terms."""
         self._evidence, self._effort, self._threads = evidence, effort, threads
-        liked = self._newest(evidence.log).liked
-        self._nodes, self._things = Nodes.learn(evidence.catalog, liked), Things.learn(evidence.catalog)
-        self._most_liked = most_liked(liked, evidence.catalog.size)
+        catalog, liked, two = evidence.catalog, self._newest(evidence.log).liked, before.get(TwoTower.name)
+        tower = next((learned for name, learned in before.items() if name != TwoTower.name), None)
+        self._nodes = Nodes(catalog, tower) if tower else Nodes.learn(catalog, liked)
+        self._things = Things(catalog, two) if two else Things.learn(catalog)
+        self._most_liked = two["liked"] if two else most_liked(liked, catalog.size)
+
+    def _newest(self, events: Log) -> Histories:
+        likes = np.flatnonzero(events.weight > 0)
+        events = events.pick(slice(likes[-NEWEST_LIKES] if len(likes) > NEWEST_LIKES else 0, None))
+        return events.histories(self._evidence.users, self._evidence.catalog.size)
+
+    def _lessons(self, events: Log) -> Lessons:
+        return Lessons(self._nodes, self._newest(events))
+
+    def _with_searches(self, lessons: Lessons) -> two_tower.Lessons:
+        """A search that came after these likes leads to no answer, and so gives none away."""
+        liked = lessons.histories.trail.where(lessons.histories.standing.values > 0)
+        searched = self._evidence.searches.of(np.arange(self._evidence.users))
+        searched = searched.where(liked.steps.sizes[searched.steps.owners] > 0)
+        return two_tower.Lessons(self._things, self._most_liked, liked.with_searches(searched))
+
+    def _trained(
+        self, lessons: Lessons, name: str, share: float, start: Learned | None = None, users: int | None = None
+    ) -> Learned:
+        likes = share * self._likes(lessons)
+        if name == TwoTower.name:
+            return self._with_searches(lessons).trained(TWO_TOWER * likes, self._threads, start, users)
+        return lessons.trained(name, DESIGNS[name], likes, self._threads, start, users)
+
+    def _likes(self, lessons: Lessons) -> int:
+        return min(EPOCHS * lessons.size, MOST_LIKES[self._effort])
+
+    def _learned(self, lessons: Lessons, name: str, weights: Learned) -> Learned:
+        catalog, two = self._evidence.catalog, name == TwoTower.name
+        learned = self._with_searches(lessons).learned(weights) if two else lessons.learned(DESIGNS[name], weights)
+        if catalog.size <= EXACT_UP_TO:
+            return learned
+        channel = CHANNELS[name](learned, catalog, Activity.learn(lessons.histories, catalog.size))
+        assert isinstance(channel, Trained)
+        return learned | flattened({"index": clusters(channel.index.vectors)})
+
+
+def gone_on(
+    evidence: Evidence, before: Mapping[str, Learned], new: int, effort: Effort, threads: int
+) -> dict[str, Learned]:
+    """After further training on the most recently active users, a third of whom made the last `new` events."""
+    trainer = _Trainer(evidence, effort, threads, before)
+    lessons, found = trainer._lessons(evidence.log), {}
+    users = min(3 * (int(evidence.log.user[-new:].max()) + 1), evidence.users)
+    likes = WARM_EPOCHS * followers(lessons.liked.take(np.arange(users)))
+    for name, learned in before.items() if likes else ():
+        share = min(likes / trainer._likes(lessons), FURTHER)
+        weights = trainer._trained(lessons, name, share, group_of(learned, _WEIGHTS), users)
+        found[name] = trainer._learned(lessons, name, weights) | flattened({_WEIGHTS: weights})
+    return found
+
+
+class Towers(_Trainer):
+    def __init__(self, evidence: Evidence, names: Sequence[str], effort: Effort, threads: int) -> None:
+        super().__init__(evidence, effort, threads, {})
         self._starts = sorted(start for start, _ in recent_windows(evidence))
         lessons = self._lessons(evidence.log.pick(slice(self._starts[0])))
         self._weights = self._trials(lessons, [name for name in DESIGNS if name in names])
@@ -74,7 +134,9 @@ class Towers:
         else:  # all that is trained so far has met these answers
             share = min(ANEW_LIKES / self._likes(lessons), 1)
             weights = {name: self._trained(lessons, name, share) for name in self._asked}
-        return {name: self._learned(lessons, name, weights[name]) for name in weights}
+        return {
+            name: self._learned(lessons, name, held) | flattened({_WEIGHTS: held}) for name, held in weights.items()
+        }
 
     def others(self) -> dict[str, Learned]:
         """Those that were not picked, brought up to the end of the log, to be asked for by name."""
@@ -117,36 +179,3 @@ class Towers:
 
     def _next(self, start: int) -> int:
         return min([later for later in self._starts if later > start], default=len(self._evidence.log.item))
-
-    def _newest(self, events: Log) -> Histories:
-        likes = np.flatnonzero(events.weight > 0)
-        events = events.pick(slice(likes[-NEWEST_LIKES] if len(likes) > NEWEST_LIKES else 0, None))
-        return events.histories(self._evidence.users, self._evidence.catalog.size)
-
-    def _lessons(self, events: Log) -> Lessons:
-        return Lessons(self._nodes, self._newest(events))
-
-    def _with_searches(self, lessons: Lessons) -> two_tower.Lessons:
-        """A search that came after these likes leads to no answer, and so gives none away."""
-        liked = lessons.histories.trail.where(lessons.histories.standing.values > 0)
-        searched = self._evidence.searches.of(np.arange(self._evidence.users))
-        searched = searched.where(liked.steps.sizes[searched.steps.owners] > 0)
-        return two_tower.Lessons(self._things, self._most_liked, liked.with_searches(searched))
-
-    def _trained(self, lessons: Lessons, name: str, share: float, start: Learned | None = None) -> Learned:
-        likes = share * self._likes(lessons)
-        if name == TwoTower.name:
-            return self._with_searches(lessons).trained(TWO_TOWER * likes, self._threads, start)
-        return lessons.trained(name, DESIGNS[name], likes, self._threads, start)
-
-    def _likes(self, lessons: Lessons) -> int:
-        return min(EPOCHS * lessons.size, MOST_LIKES[self._effort])
-
-    def _learned(self, lessons: Lessons, name: str, weights: Learned) -> Learned:
-        catalog, two = self._evidence.catalog, name == TwoTower.name
-        learned = self._with_searches(lessons).learned(weights) if two else lessons.learned(DESIGNS[name], weights)
-        if catalog.size <= EXACT_UP_TO:
-            return learned
-        channel = CHANNELS[name](learned, catalog, Activity.learn(lessons.histories, catalog.size))
-        assert isinstance(channel, Trained)
-        return learned | flattened({"index": clusters(channel.index.vectors)})

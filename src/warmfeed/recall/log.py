@@ -91,6 +91,7 @@ class Reading:
     step: float  # seconds from one untimed event to the next
     timed: bool
     latest: float  # the time of the newest event that can be believed
+    share: float = 1.0  # of the users, whose bare impressions are counted
 
     @classmethod
     def of(cls, events: Events, catalog: Catalog, settings: EventSettings) -> Reading:

@@ -12,17 +12,17 @@ _PROGRAM = "import os; hasattr(os, 'nice') and os.nice(19); from {} import main;
 class Child:
     """One at a time, until it is closed."""
 
-    def __init__(self, module: str, threads: int, **environment: str) -> None:
+    def __init__(self, module: str, threads: int) -> None:
         """It runs the `main` of `module`."""
         self._program, self.closed = _PROGRAM.format(module), False
-        self._environment = dict.fromkeys(_THREAD_LIMITS, str(threads)) | environment
+        self.environment = dict.fromkeys(_THREAD_LIMITS, str(threads))
         self._process: subprocess.Popen[str] | None = None
 
     def run(self, *command: str) -> str | None:
         """Why it failed, if it did."""
         with subprocess.Popen(
             [sys.executable, "-P", "-c", self._program, *command],
-            env=os.environ | self._environment,
+            env=os.environ | self.environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,

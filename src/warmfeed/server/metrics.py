@@ -3,12 +3,15 @@
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -21,9 +24,33 @@ FALLBACKS = Counter("warmfeed_fallbacks", "Feeds that fell back on trending item
 BACKGROUND_FAILURES = Counter("warmfeed_background_failures", "Failures of work in the background.", ["task"])
 REBUILDS = Counter("warmfeed_rebuilds", "Scheduled rebuilds.", ["outcome"])
 SNAPSHOT = Gauge("warmfeed_snapshot", "The number of the served snapshot, or 0.", multiprocess_mode="mostrecent")
+_HEALTH = {
+    "snapshot_age_seconds": (None, "Since the served snapshot was built or refreshed."),
+    "training_age_seconds": (None, "Since its models were trained."),
+    "ingestion_lag_seconds": (None, "Since the time of the newest stored event."),
+    "backlog": ("kind", "What the served snapshot was not made from, and what waits for review."),
+    "disk_bytes": ("part", "What is used, and what is free."),
+    "poorly_served_languages": ("language", "Items in languages that the text encoder serves badly."),
+}
 FRESH_AT = Gauge(
     "warmfeed_fresh_at_seconds", "When the served state last matched the store.", multiprocess_mode="mostrecent"
 )
+
+
+class Health(Collector):
+    """`reports.health`, found anew for each scrape."""
+
+    def __init__(self, found: Mapping[str, Any]) -> None:
+        self._found = found
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        for name, (label, meaning) in _HEALTH.items():
+            family = GaugeMetricFamily(f"warmfeed_{name}", meaning, labels=[label] if label else [])
+            values = self._found.get(name, {}) if label else {"": self._found.get(name)}
+            for key, value in values.items():
+                if value is not None:
+                    family.add_metric([key] if label else [], value)
+            yield family
 
 
 class Stopwatch:
@@ -36,8 +63,8 @@ class Stopwatch:
         self._last = now
 
 
-def exposition() -> bytes:
-    return generate_latest(_registry())
+def exposition(health: Mapping[str, Any]) -> bytes:
+    return generate_latest(_registry()) + generate_latest(Health(health))
 
 
 def latencies() -> list[dict[str, Any]]:

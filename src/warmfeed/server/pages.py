@@ -5,7 +5,6 @@ import os
 import re
 import threading
 import time
-from datetime import UTC, datetime, timedelta
 from itertools import chain
 
 from warmfeed.data.errors import BusyError, InputError
@@ -15,7 +14,6 @@ FLUSH_SECONDS = 0.1
 MOST_PENDING = 100_000  # while the store cannot be written, older pages than these are dropped
 PATIENCE_SECONDS = 2.0  # for a page that another worker has yet to write
 LATE_SECONDS, CLOCK_SECONDS = 30.0, 5.0  # after which such a page is given up; how far servers' clocks may differ
-PRUNE_SECONDS = 3600.0
 _CURSOR = re.compile(r"([0-9a-f]{32})-([0-9a-f]{32})")
 
 
@@ -29,8 +27,8 @@ def cursor_after(page: Page) -> str:
 
 
 class PageLog:
-    def __init__(self, served: Served, keep_days: float) -> None:
-        self._served, self._keep = served, timedelta(days=keep_days)
+    def __init__(self, served: Served) -> None:
+        self._served = served
         self._pending: list[Page] = []
         self._flushing = threading.Lock()
 
@@ -47,10 +45,6 @@ class PageLog:
     def step(self) -> float:
         self.flush()
         return FLUSH_SECONDS
-
-    def prune(self) -> float:
-        self._served.prune(datetime.now(UTC) - self._keep)
-        return PRUNE_SECONDS
 
     async def before(self, cursor: str, kind: PageKind, user_id: str | None) -> list[Page]:
         """The pages that led to a cursor, the newest first."""

@@ -32,6 +32,7 @@ from warmfeed.server.media import Media
 from warmfeed.server.offsets import ListWithout, window
 from warmfeed.server.pages import FLUSH_SECONDS, PageLog, cursor_after, new_request_id
 from warmfeed.server.rebuilds import Rebuilds
+from warmfeed.server.upkeep import Upkeep
 from warmfeed.server.viewings import Viewings
 from warmfeed.store import served
 from warmfeed.store.database import Added
@@ -71,15 +72,16 @@ class Service:
         self._page, experiment = Page(settings=workspace.settings.feed), workspace.settings.experiment
         self._arms = {name: as_in_arm(self._page, arm) for name, arm in experiment.arms.items()} if experiment else {}
         self.follower = Follower(workspace.live)
-        self._pages = PageLog(self.store.served, self.settings.keep_served_days)
+        self._pages = PageLog(self.store.served)
         self._feeds = Batcher(Feeds(self.follower), inline=not workspace.settings.database_url)
         self._rebuilds, self._audience_turn = Rebuilds(workspace), Lock()
         self.previews, self.evaluation = Previews(workspace.settings), Evaluation(workspace)
         self.preview_turns, self.password_turn = Semaphore(2), Lock()  # either could take every core
         self.reading_all = lru_cache(1)(partial(with_second, settings=workspace.settings, workspace=workspace.path))
-        steps = {"follow": self.follower.step, "log": self._pages.step, "prune": self._pages.prune}
+        self._upkeep = Upkeep(workspace)
+        steps = {"follow": self.follower.step, "log": self._pages.step, "prune": self._upkeep.step}
         steps |= {"rebuild": self._rebuilds.step} if self.settings.rebuild_minutes else {}
-        self._viewings = Viewings(workspace, queue) if (queue := workspace.builder().media) else None
+        self._viewings = Viewings(workspace, self.follower) if workspace.settings.image_model else None
         steps |= {"media": self._viewings.step} if self._viewings else {}
         self._background = [Repeater(name, step) for name, step in steps.items()]
         self.follower.has_caught_up.wait(STARTING_SECONDS)
@@ -92,6 +94,7 @@ class Service:
         for repeater in self._background:
             repeater.stop()
         self._feeds.close()
+        self._upkeep.close()
         self._pages.flush()
 
     async def feed(self, asker: Asker, filters: Filters, n: int, cursor: Start = None, assign: bool = True) -> Answer:
@@ -216,10 +219,10 @@ class Service:
             self.store.delete_items([item_id])
         self.store.changes.add(BY_KEY, "delete", item_id)
 
-    def forget(self, user_id: str, by: str = BY_KEY) -> None:
+    def forget(self, user_id: str | None = None, by: str = BY_KEY, users: pl.DataFrame | None = None) -> dict[str, Any]:
         time.sleep(3 * FLUSH_SECONDS)  # for the other workers to write the pages that they have served
         self._pages.flush()
-        self.workspace.forget(user_id, by=by)
+        return self.workspace.forget(user_id, users=users, by=by)
 
     def flush(self) -> None:
         self._pages.flush()

@@ -6,13 +6,14 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from filelock import FileLock, Timeout
 
-from warmfeed.build.media import MediaQueue
 from warmfeed.data.errors import WarmfeedError
 from warmfeed.data.settings import Settings
 from warmfeed.server.children import Child
+from warmfeed.server.follower import Follower
 from warmfeed.workspace.verbs import Workspace
 
 log = logging.getLogger(__name__)
@@ -27,12 +28,18 @@ _SETTINGS = "WARMFEED_SERVED_SETTINGS"  # the file may have changed since the se
 class Viewings:
     """Of all the workers on one snapshot folder, one does this."""
 
-    def __init__(self, workspace: Workspace, queue: MediaQueue) -> None:
-        self._workspace, self._queue = workspace, queue
+    def __init__(self, workspace: Workspace, follower: Follower) -> None:
+        self._workspace, self._follower = workspace, follower
         self._turn = FileLock(workspace.snapshots.folder / "viewings.lock", thread_local=False)
-        threads = workspace.settings.server.rebuild_threads
-        settings = workspace.settings.model_copy(update={"threads": threads}).model_dump_json(exclude={"rules"})
-        self._child = Child(__name__, threads, **{_SETTINGS: settings})
+        self._child = Child(__name__, workspace.settings.server.rebuild_threads)
+        self._read_with(workspace.settings.image_model)
+
+    def _read_with(self, model: str) -> None:
+        changes = {"threads": self._workspace.settings.server.rebuild_threads, "image_model": model}
+        settings = self._workspace.settings.model_copy(update=changes)
+        queue = replace(self._workspace.builder(), settings=settings).media
+        assert queue is not None
+        self._queue, self._child.environment[_SETTINGS] = queue, settings.model_dump_json(exclude={"rules"})
         self._done, self._sweep_at = 0, 0.0  # the revision up to which no item waits
 
     def step(self) -> float:
@@ -40,6 +47,9 @@ class Viewings:
             with suppress(Timeout):
                 self._turn.acquire(blocking=False)
             return 0 if self._turn.is_locked else POLL_SECONDS
+        # New items need the served snapshot's model. A rebuild reads everything with a new one.
+        if (pinned := self._follower.view.model.image_encoder) and pinned[0] != self._queue.settings.image_model:
+            self._read_with(pinned[0])
         if time.monotonic() >= self._sweep_at:
             self._done, self._sweep_at = 0, time.monotonic() + SWEEP_SECONDS
         if (mark := self._workspace.store.marks().items) == self._done:

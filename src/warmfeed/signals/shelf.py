@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ from warmfeed.numerics.rows import Array
 from warmfeed.store.durable import put_in_place
 
 FORMAT = 1
+EARLIER = ".earlier.safetensors"
 
 
 class Saved(NamedTuple):
@@ -33,6 +35,7 @@ class Saved(NamedTuple):
 class Shelf:
     workspace: Path | None = None  # with none, nothing has been learned
     settings: Settings = field(default_factory=Settings)
+    spaces: frozenset[str] = frozenset()  # the revisions of a served snapshot's encoders
 
     def path(self, name: str) -> Path:
         assert self.workspace is not None
@@ -52,7 +55,15 @@ class Shelf:
         return {name: stamp for name, stamp in stamps.items() if not name.startswith(".")}
 
     def model(self, signal: str) -> Saved | None:
-        if not self.has(name := f"{signal}.safetensors"):
+        """While a new encoder is being taken up, the old one's snapshot keeps the models that were made for it."""
+        saved = self._read(f"{signal}.safetensors")
+        if saved and self.spaces and "space" in saved.manifest and saved.manifest["space"] not in self.spaces:
+            earlier = self._read(f"{signal}{EARLIER}")
+            return earlier if earlier and earlier.manifest["space"] in self.spaces else saved
+        return saved
+
+    def _read(self, name: str) -> Saved | None:
+        if not self.has(name):
             return None
         try:
             with safe_open(self.path(name), "numpy") as file:
@@ -74,6 +85,11 @@ class Shelf:
 
     def keep(self, signal: str, saved: Saved) -> None:
         manifest = saved.manifest | {"format": FORMAT, "id": uuid.uuid4().hex}
+        with suppress(ModelError):
+            before = self._read(f"{signal}.safetensors")
+            if before and before.manifest.get("space") not in (None, manifest.get("space")):
+                with self.writing(f"{signal}{EARLIER}") as path:
+                    shutil.copyfile(self.path(f"{signal}.safetensors"), path)
         with self.writing(f"{signal}.safetensors") as path:
             path.write_bytes(save(_contiguous(saved.arrays), {"manifest": json.dumps(manifest)}))
 

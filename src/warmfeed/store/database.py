@@ -1,9 +1,13 @@
 """The store: items, events, users and triples in SQL, given and taken as frames."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
@@ -12,16 +16,33 @@ from warmfeed.data import attributes
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, REQUIRED, SCHEMAS, Kind
 from warmfeed.data.table import Table
-from warmfeed.store import changes, event_log, frames, history, media, reviews, tallies, upserts
+from warmfeed.store import (
+    backups,
+    changes,
+    event_log,
+    forgetting,
+    frames,
+    history,
+    media,
+    origins,
+    reviews,
+    tallies,
+    upserts,
+)
 from warmfeed.store.accounts import Accounts
 from warmfeed.store.connections import Connections
 from warmfeed.store.listing import Listing
 from warmfeed.store.migrate import migrate
+from warmfeed.store.notes import Notes
+from warmfeed.store.retention import Retention
 from warmfeed.store.served import Served
-from warmfeed.store.summary import Summary, summarise
-from warmfeed.store.tables import counters, events, holds, items, served, triples, users
+from warmfeed.store.summary import Gauges, Summary, gauges, summarise
+from warmfeed.store.tables import counters, events, holds, items, triples, users
+from warmfeed.store.window import Windows
 
 __all__ = ["ITEM_COLUMNS", "Added", "Marks", "Store", "Summary"]
+
+log = logging.getLogger(__name__)
 
 ITEM_COLUMNS = pl.Schema({**SCHEMAS["items"], "revision": pl.Int64(), "deleted": pl.Boolean()})
 
@@ -39,6 +60,16 @@ class Added:
     changed: int
     held: int = 0
     """Items that stay hidden against their rows, since an editor hid them."""
+    forgotten: int = 0
+    """Rows of erased users, which were left out."""
+    origin: int | None = None
+    """The number of the import, if it has brought new events."""
+
+
+class Erased(NamedTuple):
+    users: int  # of whom anything was stored
+    events: int
+    first_event: int | None  # by seq
 
 
 @dataclass(frozen=True)
@@ -55,28 +86,36 @@ class Marks:
 class Store:
     """Safe to share between threads, and to open from several processes."""
 
-    def __init__(self, url: str, wait_seconds: float = 120) -> None:
-        self._connections = Connections(url, wait_seconds)
-        self.served = Served(self._connections)
-        self.reviews = reviews.Reviews(self._connections)
-        self.media = media.Media(self._connections)
-        self.listing = Listing(self._connections)
-        self.changes = changes.Changes(self._connections)
-        self.accounts = Accounts(self._connections)
+    def __init__(self, url: str, wait_seconds: float = 120, backups: Path | None = None) -> None:
+        """One of an older release is migrated, after it was backed up under `backups`."""
+        self.connections = Connections(url, wait_seconds)
+        self.served = Served(self.connections)
+        self.reviews = reviews.Reviews(self.connections)
+        self.media = media.Media(self.connections)
+        self.listing = Listing(self.connections)
+        self.changes = changes.Changes(self.connections)
+        self.accounts = Accounts(self.connections)
+        self.notes, self.origins = Notes(self.connections), origins.Origins(self.connections)
+        self.windows = Windows(self.connections, self.origins, self.notes)
+        self.retention = Retention(self.connections)
         try:
-            with self._connections.open() as connection:
-                migrate(connection, wait_seconds)
+            with self.connections.open() as connection:
+                migrate(connection, wait_seconds, partial(self._back_up, backups))
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
-        self._connections.close()
+        self.connections.close()
 
-    def add(self, tables: Sequence[Table], *, unknown_only: bool = False) -> list[Added]:
+    def add(
+        self, tables: Sequence[Table], *, unknown_only: bool = False, imported: bool = False, origin: int | None = None
+    ) -> list[Added]:
         """Store all of the tables or none. Rows that are already stored change nothing.
 
         With `unknown_only`, which is for items and users, no stored one is changed and no deleted item comes back.
+        What is `imported` brings back no erased user's profile, and its events are noted: as a new import, or as more
+        of the one numbered `origin`.
         """
         added = []
         with self._writing() as (connection, before):
@@ -84,9 +123,14 @@ class Store:
             for table in tables:
                 if unknown_only and (table := upserts.unknown(connection, table)).rows.is_empty():
                     continue
-                held = 0
+                held, read = 0, table.rows.height
+                if marks.erasures and (table.kind == "events" or (table.kind == "users" and imported)):
+                    table = forgetting.without_forgotten(connection, table)
                 if table.kind == "events":
                     new, changed = event_log.append(connection, table.rows, marks.events), 0
+                    if new and imported:
+                        origin = origin or marks.events + 1
+                        origins.note(connection, table.name, origin, marks.events, marks.events + new)
                     marks = replace(marks, events=marks.events + new)
                 elif table.kind == "items":
                     allowed, held = upserts.under_holds(connection, table)
@@ -99,7 +143,7 @@ class Store:
                     new, changed = upserts.upsert_users(connection, table)
                 else:
                     raise InputError(f"{table.name}: {table.kind} are not stored.")
-                added.append(Added(table.kind, table.rows.height, new, changed, held))
+                added.append(Added(table.kind, read, new, changed, held, read - table.rows.height, origin))
             if marks != before:
                 connection.execute(_SET_MARKS, vars(marks))
         return added
@@ -111,7 +155,8 @@ class Store:
         earliest time. Those that it supersedes are removed, which is not counted as an erasure.
         """
         with self._writing() as (connection, marks):
-            new, changed = tallies.upsert(connection, table, marks.events, accumulate)
+            allowed = forgetting.without_forgotten(connection, table) if marks.erasures else table
+            new, changed = tallies.upsert(connection, allowed, marks.events, accumulate)
             connection.execute(_SET_MARKS, {"events": marks.events + new + changed})
         return Added("events", table.rows.height, new, changed)
 
@@ -160,31 +205,30 @@ class Store:
             media.keep(connection, seen)
             _touch(connection, item_ids, marks)
 
-    def delete_users(self, ids: Sequence[str]) -> int:
-        """Erase the users' profiles, events and served pages, and say how many of them had any."""
+    def known_users(self, ids: Sequence[str]) -> set[str]:
+        with self.connections.open() as connection:
+            return forgetting.known(connection, frames.possible_ids(ids))
+
+    def forget(self, ids: Sequence[str], remembered: pl.DataFrame) -> Erased:
+        """Erase the users' profiles, events and served pages, and keep rows of `forgetting.FORGOTTEN`."""
         ids = frames.possible_ids(ids)
-        found: set[str] = set()
         with self._writing() as (connection, marks):
-            for key in (users.c.user_id, events.c.user_id, served.c.user_id):
-                for chunk in frames.chunks(ids):
-                    found.update(connection.scalars(sa.select(key).where(key.in_(chunk)).distinct()))
-                upserts.delete(connection, key, ids)
-            if found:
-                connection.execute(_SET_MARKS, {"erasures": marks.erasures + 1})
-        if found:
-            self._connections.scrub()
-        return len(found)
+            erased = Erased(len(forgetting.known(connection, ids)), *forgetting.erase(connection, ids))
+            forgetting.keep(connection, remembered)
+            connection.execute(_SET_MARKS, {"erasures": marks.erasures + 1})
+        self.connections.scrub()
+        return erased
 
     def delete_events(self, user_id: str | None, item_id: str, event: str | None = None) -> int:
         """Erase one user's or every user's events on an item, or only those of one name, and say how many they were."""
         with self._writing() as (connection, marks):
-            count = connection.execute(sa.delete(events).where(*event_log.matching(user_id, item_id, event))).rowcount
+            count = event_log.remove(connection, *event_log.matching(user_id, item_id, event))
             if count:
                 connection.execute(_SET_MARKS, {"erasures": marks.erasures + 1})
         return count
 
     def marks(self) -> Marks:
-        return Marks(*self._connections.lookup(_MARKS)[0])
+        return Marks(*self.connections.lookup(_MARKS)[0])
 
     def item(self, item_id: str) -> dict[str, Any] | None:
         return next(self.items_by_id([item_id]).iter_rows(named=True), None)
@@ -203,24 +247,17 @@ class Store:
         # Ordering by the bare key would have SQLite scan the table instead of using the index on revisions.
         order = items.c.position + 0 if after else items.c.position
         query = frames.select(items, columns).where(items.c.revision > after).order_by(order)
-        with self._connections.open() as connection:
+        with self.connections.open() as connection:
             return frames.fetch(connection, query, {name: ITEM_COLUMNS[name] for name in columns})
 
     def events(self, after: int = 0, upto: int | None = None, last: int | None = None) -> pl.DataFrame:
         """Events with after < seq <= upto in time order, or only the `last` newest of them."""
         upto = self.marks().events if upto is None else upto
-        return history.between(self._connections, after, upto, last)
+        return history.between(self.connections, after, upto, last)
 
     def comments(self, after: int, upto: int, last: int) -> pl.DataFrame:
         """Of the events with after < seq <= upto, the `last` that are comments or have a text, in time order."""
-        return history.comments(self._connections, after, upto, last)
-
-    def window(self, upto: int, size: int, liking: Sequence[str], older: int) -> pl.DataFrame:
-        """The newest `size` events, after the older ones that a build must not forget.
-
-        Those are each user's last `older` events with a name in `liking`, and each item's first event.
-        """
-        return history.window(self._connections, upto, size, liking, older)
+        return history.comments(self.connections, after, upto, last)
 
     def events_of(self, user_ids: Sequence[str], last: int = 2000) -> pl.DataFrame:
         """The `last` newest events of each user, in time order, with the users in the order given."""
@@ -228,27 +265,27 @@ class Store:
 
     def event_rows_of(self, user_ids: Sequence[str], last: int) -> list[Sequence[Any]]:
         """The same as the driver gives them, with times in microseconds."""
-        return history.of_users(self._connections, user_ids, last)
+        return history.of_users(self.connections, user_ids, last)
 
     def users(self, user_ids: Sequence[str] | None = None) -> pl.DataFrame:
         """Declared users: all of them, or those among `user_ids`."""
         if user_ids is not None:
             return self._by_id(users.c.user_id, user_ids, SCHEMAS["users"])
-        with self._connections.open() as connection:
+        with self.connections.open() as connection:
             return frames.fetch(connection, _USERS.order_by(users.c.user_id), SCHEMAS["users"])
 
     def user_ids(self) -> pl.DataFrame:
         """Of all who have events."""
-        with self._connections.open() as connection:
-            return frames.fetch(connection, sa.select(events.c.user_id).distinct(), {"user_id": pl.String()})
+        with self.connections.open() as connection:
+            return frames.fetch(connection, history.user_ids(), {"user_id": pl.String()})
 
     def newest_user(self) -> str | None:
-        with self._connections.open() as connection:
+        with self.connections.open() as connection:
             return connection.scalar(sa.select(events.c.user_id).order_by(events.c.seq.desc()).limit(1))
 
     def triples(self) -> pl.DataFrame:
         query = frames.select(triples, SCHEMAS["graph"]).order_by(triples.c.position)
-        with self._connections.open() as connection:
+        with self.connections.open() as connection:
             return frames.fetch(connection, query, SCHEMAS["graph"])
 
     def export(self, kind: Kind) -> pl.DataFrame:
@@ -261,7 +298,7 @@ class Store:
             rows = self.items().filter(~pl.col("deleted")).drop("revision", "deleted")
         else:
             columns = history.FULL_EVENT_COLUMNS
-            with self._connections.open() as connection:
+            with self.connections.open() as connection:
                 rows = frames.fetch(connection, frames.select(events, columns), columns)
             rows = history.in_time_order(rows).drop("seq")
         required = {group[0] for group in REQUIRED[kind]}
@@ -269,20 +306,31 @@ class Store:
         return pl.DataFrame([*kept, *attributes.unpack(rows[ATTRIBUTES])])
 
     def summary(self) -> Summary:
-        with self._connections.reading() as connection:
+        with self.connections.reading() as connection:
             return summarise(connection)
+
+    def gauges(self, revision: int) -> Gauges:
+        with self.connections.open() as connection:
+            return gauges(connection, revision)
+
+    def _back_up(self, folder: Path | None, revision: str) -> None:
+        if folder:
+            target = folder / f"schema-{revision}-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+            log.warning("The store is from an earlier release. It is backed up to %s, and then migrated.", target)
+            with backups.making(target, self.connections):
+                pass
 
     def _by_id(self, key: sa.Column[str], ids: Sequence[str], columns: pl.Schema) -> pl.DataFrame:
         ids = frames.possible_ids(ids)
         if len(ids) == 1:
             query, _ = frames.by_id(key, tuple(columns))
-            return frames.to_frame(self._connections.lookup(query, id=ids[0]), columns)
-        with self._connections.open() as connection:
+            return frames.to_frame(self.connections.lookup(query, id=ids[0]), columns)
+        with self.connections.open() as connection:
             return frames.fetch_by_id(connection, key, ids, columns)
 
     @contextmanager
     def _writing(self) -> Iterator[tuple[sa.Connection, Marks]]:
-        with self._connections.writing() as connection:
+        with self.connections.writing() as connection:
             yield connection, Marks(*connection.execute(_LOCK_MARKS).one())
 
 

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -49,6 +50,15 @@ def parse_url(text: str) -> sa.URL:
     if text.count("@") > 1:
         raise InputError("The database URL has more than one @. In a user name or password, write it as %40.")
     return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
+
+
+def sqlite_url(path: Path) -> str:
+    return sa.URL.create("sqlite", database=str(path)).render_as_string()
+
+
+def give_way() -> None:
+    """Between the transactions of a long job. Writers that wait for SQLite look every tenth of a second."""
+    time.sleep(0.11)
 
 
 def create_engine(url: sa.URL, wait_seconds: float, lookups: bool) -> sa.Engine:
@@ -145,6 +155,13 @@ def scrub(connection: sa.Connection, wait_seconds: float) -> None:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
     finally:
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {int(wait_seconds * 1000)}").close()
+
+
+def size(connection: sa.Connection) -> int:
+    """In bytes."""
+    pages = "page_count * page_size FROM pragma_page_count(), pragma_page_size()"
+    query = f"SELECT {pages if is_embedded(connection) else 'pg_database_size(current_database())'}"
+    return connection.exec_driver_sql(query).scalar_one()
 
 
 def copy_csv(connection: sa.Connection, target: str, pieces: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def put_in_place(partial: Path, target: Path) -> None:
-    for path in (*(partial.iterdir() if partial.is_dir() else ()), partial):
+    for path in (*(partial.rglob("*") if partial.is_dir() else ()), partial):
         _sync(path)
     partial.replace(target)
     _sync(target.parent)

@@ -1,12 +1,16 @@
 """Appending events, each only once."""
 
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
 import polars as pl
 import polars_hash as plh
 import sqlalchemy as sa
 
 from warmfeed.data.schemas import can_be_id, nulls
 from warmfeed.store import dialect, frames
-from warmfeed.store.tables import events
+from warmfeed.store.tables import event_counts, events
 
 # Stored keys depend on these names and their order: only ever add to the end.
 _CONTENT = (
@@ -23,6 +27,10 @@ _CONTENT = (
     "text",
     "attributes",
 )
+_COUNT = sa.text(
+    "INSERT INTO event_counts VALUES (:event, :count) "
+    "ON CONFLICT (event) DO UPDATE SET count = event_counts.count + excluded.count"
+)
 _HASH_ROWS = 200_000
 _BULK_ROWS = 50_000
 # One lookup through an index costs about as much as reading this many keys in a scan.
@@ -30,10 +38,13 @@ _LOOKUP_COST = 4
 
 
 def append(connection: sa.Connection, rows: pl.DataFrame, last_seq: int) -> int:
-    """Store the events that are new, numbered on from `last_seq`, and say how many they were."""
+    """Store the events that are new, numbered on from `last_seq`, and say how many they were.
+
+    Rows that are only a piece of their source come with their `content_key`.
+    """
     if rows.is_empty():
         return 0
-    rows = rows.hstack([content_keys(rows)])
+    rows = rows if "content_key" in rows.columns else rows.hstack([content_keys(rows)])
     ids = rows["event_id"]
     if ids.n_unique() - ids.has_nulls() < ids.count():
         rows = rows.filter(ids.is_null() | ids.is_first_distinct())
@@ -48,6 +59,7 @@ def append(connection: sa.Connection, rows: pl.DataFrame, last_seq: int) -> int:
     for index in indexes:
         index.drop(connection)
     frames.insert(connection, events, rows)
+    _count(connection, rows["event"].value_counts().rows())
     for index in indexes:
         index.create(connection)
     if is_bulk and not is_embedded:
@@ -56,23 +68,61 @@ def append(connection: sa.Connection, rows: pl.DataFrame, last_seq: int) -> int:
     return rows.height
 
 
+def remove(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> int:
+    query = sa.select(events.c.event, -sa.func.count()).where(*conditions).group_by(events.c.event)
+    _count(connection, [(name, count) for name, count in connection.execute(query)])
+    return connection.execute(sa.delete(events).where(*conditions)).rowcount
+
+
+def counts(connection: sa.Connection) -> dict[str, int]:
+    """By name, the commonest first. They are kept as events come and go, since counting a long log takes minutes."""
+    name, count = event_counts.c.event, event_counts.c["count"]
+    query = sa.select(name, count).where(count > 0).order_by(count.desc(), name)
+    return dict(connection.execute(query).all())
+
+
+def _count(connection: sa.Connection, changes: Sequence[tuple[Any, ...]]) -> None:
+    if changes:
+        connection.execute(_COUNT, [{"event": name, "count": count} for name, count in changes])
+
+
 def matching(user_id: str | None, item_id: str | None, event: str | None) -> list[sa.ColumnElement[bool]]:
     """Conditions for the events that have all of the values given."""
     wanted = ((events.c.user_id, user_id), (events.c.item_id, item_id), (events.c.event, event))
     return [column == value if can_be_id(value) else sa.false() for column, value in wanted if value is not None]
 
 
-def content_keys(rows: pl.DataFrame) -> pl.Series:
+def content_keys(rows: pl.DataFrame, earlier: "Repeats | None" = None) -> pl.Series:
     """A hash of each event's content and of which repeat of that content it is; null where it has an event_id."""
     if not rows["event_id"].has_nulls():
         return nulls(pl.Int64(), rows.height).alias("content_key")
     hashes = pl.concat(_content_hashes(piece) for piece in rows.iter_slices(_HASH_ROWS)).to_frame("key")
     key = pl.col("key")
     hashes = hashes.select(pl.when(rows["event_id"].is_null()).then(key))
+    repeats = earlier.met(hashes["key"], rows["timestamp"]) if earlier else 0
     if hashes["key"].n_unique() < rows.height:
         # The sum wraps round, and leaves the first of each content with its plain hash.
         hashes = hashes.select(key + pl.int_range(pl.len(), dtype=pl.UInt64).over(key))
-    return hashes["key"].reinterpret(signed=True).alias("content_key")
+    return (hashes["key"] + repeats).reinterpret(signed=True).alias("content_key")
+
+
+class Repeats:
+    """The contents of a source's earlier pieces. They wait on disk, and only pieces of the same times are compared."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._spans: list[tuple[Any, Any]] = []
+
+    def met(self, hashes: pl.Series, times: pl.Series) -> pl.Series:
+        """How often each has come before. These count for the pieces to come."""
+        times, counts = times.to_physical().fill_null(-(2**63)), pl.zeros(len(hashes), pl.UInt64, eager=True)
+        for at, (first, last) in enumerate(self._spans):
+            if times.is_between(first, last).any():
+                earlier = pl.read_ipc(self._folder / f"{at}.keys").to_series()
+                counts += earlier.search_sorted(hashes, "right") - earlier.search_sorted(hashes, "left")
+        hashes.drop_nulls().sort().to_frame().write_ipc(self._folder / f"{len(self._spans)}.keys")
+        self._spans.append((times.min(), times.max()))
+        return counts
 
 
 def _content_hashes(rows: pl.DataFrame) -> pl.Series:

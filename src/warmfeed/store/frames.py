@@ -45,7 +45,7 @@ def fetch(connection: sa.Connection, query: sa.Executable, columns: Columns, **p
         return _drain(result.cursor, columns)
 
 
-def fetch_by_id(connection: sa.Connection, key: sa.Column[str], ids: Sequence[str], columns: Columns) -> pl.DataFrame:
+def fetch_by_id(connection: sa.Connection, key: sa.Column[Any], ids: Sequence[Any], columns: Columns) -> pl.DataFrame:
     one, many = by_id(key, tuple(columns))
     if len(ids) == 1:
         return fetch(connection, one, columns, id=ids[0])

@@ -56,20 +56,12 @@ def between(connections: Connections, after: int, upto: int, last: int | None) -
         return in_time_order(frames.fetch(connection, query, EVENT_COLUMNS))
 
 
-def window(connections: Connections, upto: int, size: int, liking: Sequence[str], older: int) -> pl.DataFrame:
-    recent = between(connections, 0, upto, size)
-    if recent.height < size or upto <= size:
-        return recent
-    known = events.c.seq <= upto
-    place = sa.func.row_number().over(partition_by=events.c.user_id, order_by=_NEWEST_FIRST).label("place")
-    likes = sa.select(events.c.seq, place).where(known, events.c.event.in_(liking)).subquery()
-    kept = sa.union(
-        sa.select(likes.c.seq).where(likes.c.place <= older),
-        sa.select(sa.func.min(events.c.seq)).where(known).group_by(events.c.item_id),
-    )
-    with connections.open() as connection:
-        earlier = frames.fetch(connection, _SELECT.where(events.c.seq.in_(kept)), EVENT_COLUMNS)
-    return in_time_order(pl.concat([earlier.join(recent, on="seq", how="anti"), recent]))
+def user_ids() -> sa.Select[Any]:
+    """Each is found from the one before through the index, so a user's further events cost nothing."""
+    found = sa.select(sa.func.min(events.c.user_id).label("user_id")).cte("found", recursive=True)
+    later = sa.select(sa.func.min(events.c.user_id)).where(events.c.user_id > found.c.user_id).scalar_subquery()
+    found = found.union_all(sa.select(later).where(found.c.user_id.is_not(None)))
+    return sa.select(found.c.user_id).where(found.c.user_id.is_not(None))
 
 
 def of_users(connections: Connections, user_ids: Sequence[str], last: int) -> list[Sequence[Any]]:

@@ -72,6 +72,10 @@ class Media:
         with self._connections.open() as connection:
             return bool(connection.scalar(sa.select(sa.exists().where(_HAS_MEDIA, items.c.tags != "[]"))))
 
+    def any_read(self) -> bool:
+        with self._connections.open() as connection:
+            return bool(connection.scalar(sa.select(sa.exists().where(media.c.pictures > 0))))
+
     def states(self, wanted: Sequence[str] | None = None) -> pl.DataFrame:
         with self._connections.open() as connection:
             if wanted is None:
@@ -89,14 +93,19 @@ class Media:
         with self._connections.open() as connection:
             return frames.fetch(connection, query, {"item_id": pl.String(), "events": pl.Int64()})
 
-    def drop(self, unwanted: Sequence[str]) -> None:
-        if unwanted:
+    def drop(self, unwanted: Sequence[str], models: Sequence[str]) -> None:
+        """Some files by their keys, and all that some models have read."""
+        if unwanted or models:
             with self._connections.writing() as connection:
                 upserts.delete(connection, media.c.key, unwanted)
+                upserts.delete(connection, media.c.model, models)
 
 
 def keep(connection: sa.Connection, seen: pl.DataFrame) -> None:
-    upserts.delete(connection, media.c.key, seen["key"].to_list())
+    """Beside what another model has read, which a snapshot may still be served with."""
+    for (model,), rows in seen.group_by("model"):
+        for some in frames.chunks(rows["key"].to_list()):
+            connection.execute(sa.delete(media).where(media.c.model == model, media.c.key.in_(some)))
     frames.insert(connection, media, seen)
 
 

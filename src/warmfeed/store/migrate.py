@@ -1,6 +1,7 @@
 """Bringing a store's tables up to this release."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,8 +19,9 @@ if TYPE_CHECKING:
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def migrate(connection: sa.Connection, wait_seconds: float) -> None:
-    stored = _stored_revision(connection)
+def migrate(connection: sa.Connection, wait_seconds: float, back_up: Callable[[str], None]) -> None:
+    """`back_up` is called with an older store's revision, before anything is changed."""
+    stored = stored_revision(connection)
     # Revisions are numbered in order, so one from a later release is known without importing Alembic.
     if stored is not None and not (stored.isdigit() and int(stored) <= int(REVISION)):
         raise WorkspaceError(
@@ -30,13 +32,19 @@ def migrate(connection: sa.Connection, wait_seconds: float) -> None:
     if stored == REVISION:
         return
 
-    from alembic import command
-
-    # Alembic reads the revision again under this lock, so of two processes that start together, one does the work.
+    # Of two processes that start together, the second finds under this lock that the work is done.
     with _ONE_AT_A_TIME:
         dialect.begin_migration(connection)
-        command.upgrade(alembic_config(connection), "head")
+        if (stored := stored_revision(connection)) not in (None, REVISION):
+            back_up(str(stored))
+        upgrade(connection, "head")
         connection.commit()
+
+
+def upgrade(connection: sa.Connection, revision: str) -> None:
+    from alembic import command
+
+    command.upgrade(alembic_config(connection), revision)
 
 
 def alembic_config(connection: sa.Connection) -> "Config":
@@ -47,7 +55,7 @@ def alembic_config(connection: sa.Connection) -> "Config":
     return config
 
 
-def _stored_revision(connection: sa.Connection) -> str | None:
+def stored_revision(connection: sa.Connection) -> str | None:
     if not sa.inspect(connection).has_table("alembic_version"):
         return None
     return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))

@@ -59,7 +59,6 @@ _SESSION = (
     .where(served.c.session == sa.bindparam("session"))
     .order_by(served.c.parent.is_not(None), served.c.time, served.c.request_id)
 )
-_PRUNE_ROWS = 2_000
 
 
 class Served:
@@ -77,16 +76,6 @@ class Served:
         """The first page, then the others by time."""
         rows = self._connections.lookup(_SESSION, session=session_id) if can_be_id(session_id) else []
         return [_to_page(row) for row in rows]
-
-    def prune(self, before: datetime) -> int:
-        """Drop the pages served before a time and count them, a few at a time so that other writers get their turns."""
-        old = sa.select(served.c.request_id).where(served.c.time < to_micros(before)).limit(_PRUNE_ROWS)
-        total, dropped = 0, _PRUNE_ROWS
-        while dropped == _PRUNE_ROWS:
-            with self._connections.writing(queue=False) as connection:
-                dropped = connection.execute(sa.delete(served).where(served.c.request_id.in_(old))).rowcount
-            total += dropped
-        return total
 
     def counts(self, bounds: Sequence[datetime]) -> list[int]:
         """Of the pages between each bound and the next."""

@@ -7,6 +7,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -82,7 +83,10 @@ class Snapshots:
         """Serve this snapshot, by default the one before the current one, whatever is published later."""
         numbers, current = self.numbers(), self.current() or 0
         wanted = "earlier snapshot" if number is None else f"snapshot {number}"
-        number = max((n for n in numbers if n < current), default=0) if number is None else number
+        if number is None:  # a refresh has the models of the build before it, so both are left behind if they can be
+            earlier = [n for n in numbers if n < current]
+            is_refresh = "refreshed_at" in self.manifests().get(current, {}).get("report", ())
+            number = max(earlier[:-1] if is_refresh and len(earlier) > 1 else earlier, default=0)
         if number not in numbers:
             raise NotFoundError(f"There is no {wanted}. Those that are kept: {', '.join(map(str, numbers)) or 'none'}.")
         self.read(number)
@@ -97,7 +101,7 @@ class Snapshots:
         self._write(f"{name}.json", json.dumps(content))
 
     def publish(self, contents: Contents, keep: int) -> int:
-        """Add a snapshot, and remove all but the newest `keep` and a pinned one."""
+        """Add a snapshot. The newest `keep` that were trained stay, and a pinned one; a refresh, until the next."""
         partial = self.folder / _PARTIAL
         shutil.rmtree(partial, ignore_errors=True)
         number = max(self.numbers(), default=0) + 1
@@ -109,18 +113,58 @@ class Snapshots:
             for file, held in files.items():
                 arrays = {name: np.ascontiguousarray(array) for name, array in held.items()}
                 (partial / file).write_bytes(safetensors.numpy.save(arrays))
-            put_in_place(partial, self._path(number))
+            put_in_place(partial, self.path(number))
         except OSError as error:
             shutil.rmtree(partial, ignore_errors=True)
             raise WorkspaceError(f"The snapshot cannot be written to {self.folder}: {error}.") from None
-        for old in set(self.numbers()[:-keep]) - {self.pinned()}:
-            self._path(old).rename(partial)  # so that no half-removed folder is ever listed
+        trained = [old for old, held in self.manifests().items() if "refreshed_at" not in held.get("report", ())]
+        for old in set(self.numbers()) - {*trained[-keep:], number, self.pinned()}:
+            self.path(old).rename(partial)  # so that no half-removed folder is ever listed
             shutil.rmtree(partial)
         return number
 
+    def copy_served(self, target: Snapshots) -> int | None:
+        """With its pin. A build may remove it meanwhile, and then the one that took its place is copied."""
+        while (number := self.current()) is not None:
+            try:
+                shutil.copytree(self.path(number), target.folder / _PARTIAL)
+            except OSError:
+                shutil.rmtree(target.folder / _PARTIAL, ignore_errors=True)
+                if self.current() == number:
+                    raise
+            else:
+                put_in_place(target.folder / _PARTIAL, target.path(number))
+                if self.pinned() == number:
+                    target._write(_PIN, str(number))
+                break
+        return number
+
+    def clear(self) -> None:
+        self.release()
+        for path in (*map(self.path, self.numbers()), self.folder / _PARTIAL):
+            shutil.rmtree(path, ignore_errors=True)
+
+    def check_format(self) -> None:
+        """A build would otherwise take a newer release's snapshots for damaged ones, and remove them."""
+        for number in self.numbers()[-1:]:
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                if (found := json.loads((self.path(number) / _MANIFEST).read_bytes())["format"]) > FORMAT:
+                    raise WorkspaceError(
+                        f"Snapshot {number} was written by a newer release of Warmfeed (format {found}; this release "
+                        f"knows {FORMAT}). Upgrade Warmfeed to open this workspace."
+                    )
+
+    def manifests(self) -> dict[int, dict[str, Any]]:
+        """Of those that can be read, the oldest first."""
+        found = {}
+        for number in self.numbers():
+            with suppress(WorkspaceError):  # it is damaged, or a build has just removed it
+                found[number] = self.manifest(number)
+        return found
+
     def manifest(self, number: int) -> dict[str, Any]:
         try:
-            manifest = json.loads((self._path(number) / _MANIFEST).read_bytes())
+            manifest = json.loads((self.path(number) / _MANIFEST).read_bytes())
         except (OSError, ValueError) as error:
             raise self._damaged(number, error) from None
         if not isinstance(manifest, dict):
@@ -133,7 +177,7 @@ class Snapshots:
         return manifest
 
     def read(self, number: int) -> Contents:
-        manifest, path = self.manifest(number), self._path(number)
+        manifest, path = self.manifest(number), self.path(number)
         try:
             catalog = pl.read_parquet(path / _CATALOG, glob=False).rechunk()
             return Contents(manifest, catalog, dict(_OnDisk(path / _ARRAYS)), self.tagger(number)[1])
@@ -143,7 +187,7 @@ class Snapshots:
     def catalog(self, number: int, columns: Sequence[str]) -> pl.DataFrame:
         """Those of the columns that it has."""
         try:
-            rows = pl.scan_parquet(self._path(number) / _CATALOG, glob=False)
+            rows = pl.scan_parquet(self.path(number) / _CATALOG, glob=False)
             return rows.select(pl.selectors.by_name(columns, require_all=False)).collect()
         except (OSError, pl.exceptions.PolarsError) as error:
             raise self._damaged(number, error) from None
@@ -152,7 +196,7 @@ class Snapshots:
         """The tagger's manifest and arrays, which are empty if the snapshot has none."""
         manifest = self.manifest(number).get("tagger", {})
         try:
-            return manifest, _OnDisk(self._path(number) / _TAGGER) if manifest else {}
+            return manifest, _OnDisk(self.path(number) / _TAGGER) if manifest else {}
         except (OSError, SafetensorError) as error:
             raise self._damaged(number, error) from None
 
@@ -167,9 +211,9 @@ class Snapshots:
         except FileNotFoundError:
             return []
 
-    def _path(self, number: int) -> Path:
+    def path(self, number: int) -> Path:
         return self.folder / f"{number:06}"
 
     def _damaged(self, number: int, error: Exception) -> WorkspaceError:
         remedy = "rollback --release" if number == self.pinned() else "build"
-        return WorkspaceError(f"The snapshot {self._path(number)} cannot be read ({error}). Run `warmfeed {remedy}`.")
+        return WorkspaceError(f"The snapshot {self.path(number)} cannot be read ({error}). Run `warmfeed {remedy}`.")

@@ -5,7 +5,7 @@ Times are microseconds since 1970, lists and attributes are JSON text, and a vec
 
 import sqlalchemy as sa
 
-REVISION = "0004"
+REVISION = "0005"
 
 # In SQLite only a key declared INTEGER is the row id, which saves an index.
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -72,6 +72,7 @@ events = sa.Table(
     sa.Column("attributes", sa.Text),
     # Serves both a user's history and the search for an event that is already stored.
     sa.Index("events_by_user", "user_id", "content_key"),
+    sa.Index("events_by_time", "timestamp", "seq"),
     sa.Index(
         "events_by_id",
         "event_id",
@@ -134,13 +135,14 @@ reviews = sa.Table(
     sa.Column("removes", sa.Boolean),  # whether a rejection holds against the item's own tags too
 )
 
-# What was read from one file or URL, whichever items name it. The columns are those of `store.media.SEEN`.
+# What was read from one file or URL by one model, whichever items name it.
+# The columns are those of `store.media.SEEN`.
 media = sa.Table(
     "media",
     metadata,
     sa.Column("key", _ID, primary_key=True),
     sa.Column("stamp", sa.Text),
-    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, primary_key=True),
     sa.Column("recipe", sa.Text, nullable=False),
     sa.Column("pictures", sa.Integer, nullable=False),
     sa.Column("fault", sa.Text),
@@ -181,4 +183,45 @@ changes = sa.Table(
     sa.Column("item_id", _ID),
     sa.Column("subject", sa.Text),
     sa.Index("changes_by_item", "item_id"),
+)
+
+event_counts = sa.Table(
+    "event_counts",
+    metadata,
+    sa.Column("event", _ID, primary_key=True),
+    sa.Column("count", sa.BigInteger, nullable=False),
+)
+
+# Users who were erased, by a hash of their id.
+forgotten = sa.Table(
+    "forgotten",
+    metadata,
+    sa.Column("key", _SERIAL, primary_key=True, autoincrement=False),
+    sa.Column("time", sa.BigInteger, nullable=False),
+)
+
+# The events with after < seq <= upto came from a source. An import's number is the seq of its first event.
+imports = sa.Table(
+    "imports",
+    metadata,
+    sa.Column("after", _SERIAL, primary_key=True, autoincrement=False),
+    sa.Column("upto", sa.BigInteger, nullable=False),
+    sa.Column("number", sa.BigInteger, nullable=False),
+    sa.Column("time", sa.BigInteger, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+)
+
+# Events that nothing learns from: low <= seq < high for those of an import, and otherwise the same of their times.
+exclusions = sa.Table(
+    "exclusions",
+    metadata,
+    sa.Column("number", sa.BigInteger, primary_key=True),
+    sa.Column("low", sa.BigInteger, primary_key=True),
+    sa.Column("high", sa.BigInteger, nullable=False),
+    sa.Column("of_import", sa.BigInteger),
+)
+
+# What must stay in step with the other tables, such as how far a source was imported.
+notes = sa.Table(
+    "notes", metadata, sa.Column("name", _ID, primary_key=True), sa.Column("value", sa.LargeBinary, nullable=False)
 )

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import TIME
 from warmfeed.data.table import Table
-from warmfeed.store import event_log, frames, upserts
+from warmfeed.store import event_log, frames
 from warmfeed.store.tables import events
 
 _KEY = ("user_id", "item_id", "event")
@@ -37,6 +37,7 @@ def upsert(connection: sa.Connection, table: Table, last_seq: int, accumulate: b
         values = pl.Series("value", [totals.get(key) for key in latest.select(_KEY).rows()], pl.Float64)
         times = pl.concat([frame.select(*_KEY, "timestamp") for frame in (stored, rows)]).group_by(_KEY).min()
         latest = latest.with_columns(values).update(times, on=_KEY)
-    upserts.delete(connection, events.c.seq, stored["seq"].to_list())
+    for seqs in frames.chunks(stored["seq"].to_list()):
+        event_log.remove(connection, events.c.seq.in_(seqs))
     changed = len(set(stored_keys))
     return event_log.append(connection, latest, last_seq) - changed, changed

@@ -71,9 +71,7 @@ def unknown(connection: sa.Connection, table: Table) -> Table:
     key = items.c.item_id if table.kind == "items" else users.c.user_id
     ids = table.rows[key.name]
     stored = frames.fetch_by_id(connection, key, ids.unique().to_list(), {key.name: pl.String()})
-    kept = ~ids.is_in(stored[key.name].implode())
-    omitted = {name: mask.filter(kept) for name, mask in table.omitted.items()}
-    return replace(table, rows=table.rows.filter(kept), omitted=omitted)
+    return table.where(~ids.is_in(stored[key.name].implode()))
 
 
 def delete(connection: sa.Connection, key: sa.Column[str] | sa.Column[int], values: Sequence[str | int]) -> None:

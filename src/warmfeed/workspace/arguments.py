@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import datetime
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -59,3 +60,23 @@ def minutes(value: float | None) -> float | None:
     if value is not None and not (isinstance(value, int | float) and value >= 0):
         raise InputError(f"The minutes must be a number from 0 up, not {value!r:.60}.")
     return value
+
+
+def number(value: int) -> int:
+    if not isinstance(value, Integral) or not 0 < value < 2**62:
+        raise InputError(f"{value!r:.60} is no number of an import or an exclusion.")
+    return int(value)
+
+
+def span(*times: datetime | str) -> tuple[datetime, datetime]:
+    """In any spelling that an event's time may have."""
+    from warmfeed.data.readers import read_table
+
+    rows = ([{"user_id": "-", "item_id": "-", "timestamp": time}] for time in times)
+    try:
+        start, end = (read_table("events", row).rows["timestamp"][0] for row in rows)
+    except InputError:
+        start = end = None
+    if start is None or end is None or start >= end:
+        raise InputError("The start and the end must be times such as 2026-05-31T18:00Z, with the end after the start.")
+    return start, end

@@ -14,6 +14,7 @@ from warmfeed.data.schemas import ReadKind
 from warmfeed.data.settings import Settings
 from warmfeed.data.table import Table
 from warmfeed.store.database import Store
+from warmfeed.store.dialect import sqlite_url
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.workspace import importing
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from warmfeed.workspace.lists import Lister
     from warmfeed.workspace.live import Live
 
+BACKUPS = "backups"  # those that are made unasked
 LOCAL = "local"  # who made a change from Python or the command line
 
 
@@ -49,10 +51,17 @@ class Folder:
         if "store" in vars(self):
             self.store.close()
 
+    def reopen(self) -> None:
+        """After its settings, store or snapshots were replaced."""
+        self.close()
+        kept = self.path, self._wait_seconds
+        vars(self).clear()
+        Folder.__init__(self, *kept)
+
     def create(self) -> Store:
         """The store, which is made if there is none yet."""
-        self._folder()
-        return vars(self).get("store") or vars(self).setdefault("store", Store(self._url, self._wait_seconds))
+        self.make()
+        return vars(self).get("store") or vars(self).setdefault("store", self._open())
 
     @cached_property
     def store(self) -> Store:
@@ -82,10 +91,14 @@ class Folder:
     def exists(self) -> bool:
         return bool(self.settings.database_url) or (self.path / "store.sqlite").exists()
 
+    def _open(self) -> Store:
+        self.snapshots.check_format()
+        return Store(self._url, self._wait_seconds, self.path / BACKUPS)
+
     def _read(self, kind: ReadKind, source: Source, columns: Mapping[str, str] | None) -> Table:
         return importing.read(kind, source, ReadOptions(columns or {}), self.settings.events)
 
-    def _folder(self) -> Path:
+    def make(self) -> Path:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -101,9 +114,3 @@ class Folder:
         from warmfeed.workspace.lists import Lister
 
         return Lister(self.live.refreshed(), self.store, self.settings)
-
-
-def sqlite_url(path: Path) -> str:
-    from sqlalchemy import URL
-
-    return URL.create("sqlite", database=str(path)).render_as_string()

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import logging
 import uuid
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from warmfeed.data.readers import ReadOptions, Source, Table, read_table
-from warmfeed.data.schemas import Kind, ReadKind
+from warmfeed.data.schemas import ReadKind
 from warmfeed.data.settings import EventSettings
 from warmfeed.data.writers import write_table
-from warmfeed.store.database import Added, Store
+from warmfeed.store.database import Added
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +33,10 @@ REPORT = pl.Schema(
         "rejects_file": pl.String(),
         "columns": _NAMED,
         "events": pl.List(pl.Struct({"name": pl.String(), "rows": pl.Int64(), "read_as": pl.String})),
+        "import": pl.Int64(),
     }
 )
+_ERASED = "are of erased users, from before they were erased"
 UNKNOWN = "unknown: stored, with no weight"
 
 
@@ -54,34 +58,77 @@ def warnings_about(table: Table, settings: EventSettings) -> list[str]:
 
 def held_back(added: Added) -> list[str]:
     said = f"{added.held:,} of the items stay hidden, since an editor hid them. `warmfeed hide ITEM --undo` shows one."
-    return [said] if added.held else []
+    return [said] * bool(added.held) + [f"{added.forgotten:,} rows {_ERASED}, and were left out."] * bool(
+        added.forgotten
+    )
 
 
-def import_tables(
-    sources: Mapping[Kind, Source],
-    options: ReadOptions,
-    settings: EventSettings,
-    store: Callable[[], Store] | None,
-    rejects: Path,
-) -> pl.DataFrame:
-    """A row for each source. With no `store`, nothing is written."""
-    tables = [read(kind, source, options, settings) for kind, source in sources.items()]
-    opened = store and store()
-    for table in () if opened else tables:
-        for line, column, cause, *_ in table.rejects.head(5).rows():
-            log.warning("%s, line %s: %s", table.name, line, f"the value of {column!r} {cause}" if column else cause)
-    files = [_keep_rejects(table, rejects) if opened else None for table in tables]
-    stored = opened.add(tables) if opened else []
-    counts = [(added.new, added.changed) for added in stored] if opened else [(None, None)] * len(tables)
-    for warning in chain.from_iterable(map(held_back, stored)):
-        log.warning("%s", warning)
-    rows = []
-    for table, count, file in zip(tables, counts, files, strict=True):
-        columns = [{"name": theirs, "read_as": ours} for theirs, ours in table.columns.items()]
-        names = table.rows["event"].value_counts(sort=True).rows() if table.kind == "events" else []
-        events = [{"name": name, "rows": rows, "read_as": meaning(name, settings)} for name, rows in names]
-        rows.append((table.kind, table.name, table.rows.height, *count, table.rejects.height, file, columns, events))
-    return pl.DataFrame(rows, REPORT, orient="row")
+@dataclass
+class Account:
+    """Of one source, over its pieces."""
+
+    settings: EventSettings
+    kind: str = ""
+    name: str = ""
+    rows: int = 0
+    new: int | None = None  # None while nothing was stored
+    changed: int | None = None
+    rejected: int = 0
+    too_old: int = 0
+    forgotten: int = 0
+    origin: int | None = None
+    rejects_file: Path | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    events: Counter[str] = field(default_factory=Counter)
+    _rejects: list[pl.DataFrame] = field(default_factory=list)
+    _said: set[str] = field(default_factory=set)
+
+    def read(self, table: Table) -> Table:
+        self.kind, self.name = table.kind, table.name
+        self.rows, self.rejected = self.rows + table.rows.height, self.rejected + table.rejects.height
+        self.columns |= table.columns
+        self.events.update(dict(table.rows["event"].value_counts().rows()) if table.kind == "events" else {})
+        self._rejects += [table.rejects] if table.rejects.height else []
+        self._warn(warnings_about(table, self.settings))
+        return table
+
+    def stored(self, added: Added) -> None:
+        self.new, self.changed = (self.new or 0) + added.new, (self.changed or 0) + added.changed
+        self.origin, self.forgotten = added.origin if self.kind == "events" else None, self.forgotten + added.forgotten
+        self._warn(held_back(replace(added, forgotten=0)))
+
+    def keep_rejects(self, folder: Path) -> None:
+        if self._rejects:
+            folder.mkdir(exist_ok=True)
+            name = f"{self.kind}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}.csv"
+            self.rejects_file = self.rejects_file or folder / name
+            write_table(pl.concat(self._rejects, how="diagonal"), self.rejects_file)
+
+    @staticmethod
+    def report(accounts: Sequence[Account]) -> pl.DataFrame:
+        return pl.DataFrame([account._closed() for account in accounts], REPORT, orient="row")
+
+    def _closed(self) -> tuple[Any, ...]:
+        if self.rejects_file:
+            self._warn([f"{self.name}: skipped {self.rejected:,} bad rows, which are listed in {self.rejects_file}"])
+        elif self._rejects:
+            for line, column, cause, *_ in self._rejects[0].head(5).rows():
+                self._warn([f"{self.name}, line {line}: {f'the value of {column!r} {cause}' if column else cause}"])
+        for count, cause in ((self.too_old, "are older than the retention"), (self.forgotten, _ERASED)):
+            self._warn([f"{self.name}: {count:,} rows {cause}, and were left out."] if count else [])
+        columns = [{"name": theirs, "read_as": ours} for theirs, ours in self.columns.items()]
+        events = [
+            {"name": name, "rows": rows, "read_as": meaning(name, self.settings)}
+            for name, rows in self.events.most_common()
+        ]
+        counts, file = (self.rows, self.new, self.changed, self.rejected), self.rejects_file and str(self.rejects_file)
+        return self.kind, self.name, *counts, file, columns, events, self.origin
+
+    def _warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            if warning not in self._said:
+                self._said.add(warning)
+                log.warning("%s", warning)
 
 
 def meaning(event: str, settings: EventSettings) -> str:
@@ -90,13 +137,3 @@ def meaning(event: str, settings: EventSettings) -> str:
     if (weight := settings.weights.get(event)) is None:
         return UNKNOWN
     return f"{'positive' if weight > 0 else 'negative'}, weight {weight:g}" if weight else "no weight"
-
-
-def _keep_rejects(table: Table, folder: Path) -> str | None:
-    if table.rejects.is_empty():
-        return None
-    folder.mkdir(exist_ok=True)
-    path = folder / f"{table.kind}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}.csv"
-    write_table(table.rejects, path)
-    log.warning("%s: skipped %s bad rows, which are listed in %s", table.name, f"{table.rejects.height:,}", path)
-    return str(path)

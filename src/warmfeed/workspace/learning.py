@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ import polars as pl
 
 from warmfeed.build.inputs import sight_of, text_encoder, with_second
 from warmfeed.build.judges import Schooling, labelled
-from warmfeed.build.signals import teach_categories
+from warmfeed.build.signals import SENTENCES, teach_categories
 from warmfeed.data.errors import InputError
 from warmfeed.data.readers import ReadOptions, Source
 from warmfeed.data.schemas import ReadKind
@@ -77,6 +78,8 @@ class Learning:
         unlabelled = item_texts(material.visible(self.store)).drop_nulls().unique(maintain_order=True).to_list()
         teacher = Teacher(Signals(self.shelf), encoder, cores(self.shelf.settings.threads))
         report, unsure = teacher.learn(sentences, unlabelled)
+        with self.shelf.writing(SENTENCES) as path:
+            path.write_text(json.dumps(sentences), "utf-8")
         self.shelf.path(UNSURE).unlink(missing_ok=True)
         if unsure:
             with self.shelf.writing(UNSURE) as path:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import logging
 import threading
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from warmfeed.build.inputs import catalog_rows, sight_of, tagging_of, text_encoder, unknown_rows, with_nodes
-from warmfeed.build.material import MOST_COMMENTS
+from warmfeed.build.inputs import sight_of, tagging_of, text_encoder
+from warmfeed.build.material import MOST_COMMENTS, updated_catalog
 from warmfeed.build.model import Model
-from warmfeed.build.settling import Settling
 from warmfeed.build.tags import revised
 from warmfeed.data.errors import ModelError, WorkspaceError
 from warmfeed.data.feedback import Events
@@ -33,6 +33,7 @@ from warmfeed.signals.shelf import Shelf
 from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Marks, Store
 from warmfeed.store.snapshots import Snapshots
+from warmfeed.store.window import thinned
 from warmfeed.tagging.pipeline import Tagging
 from warmfeed.tagging.vocabulary import Vocabulary
 
@@ -79,7 +80,6 @@ class Live:
     ) -> None:
         self.vocabulary = vocabulary
         self.store, self.snapshots, self.settings, self.folder = store, snapshots, settings, folder
-        self.signals = Signals(Shelf(folder, settings))
         self.view: View | None = None
         self._lock = threading.Lock()
 
@@ -113,7 +113,8 @@ class Live:
             sight = before.tagging.sight
         else:
             sight = sight_of(_seen_by(model), self.settings, self.folder, self.store)
-        tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder, sight, self.signals)
+        signals = Signals(Shelf(self.folder, self.settings, model.spaces))
+        tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder, sight, signals)
         if encoder and model.tagger.encoder in (None, (model.text_model, model.text_revision)):
             tagging = replace(tagging, encoder=encoder)  # one copy of the model serves both
         lexicon = Lexicon(model.lexicon, model.tagger, self.vocabulary, model.pipeline.sources.catalog.terms["tags"])
@@ -130,7 +131,7 @@ class Live:
         model, sources = view.model, view.model.pipeline.sources
         events = self.store.events(model.marks.events, marks.events, self.settings.build.window_events)
         said = self._comments(view, marks)
-        events = events.drop_nulls("item_id")
+        events = thinned(events.drop_nulls("item_id").filter(self.store.origins.kept()), model.reading.share)
         if said is not view.comments and said is not None:
             events = comments.without_spam(events, comments.with_spam(said))
         catalog = self._catalog(view, marks, events["item_id"])
@@ -167,34 +168,21 @@ class Live:
         if new.is_empty():
             return view.comments
         try:
-            new = comments.judged(new, self.signals, view.encoder, keep=False)
+            new = comments.judged(new, view.tagging.signals, view.encoder, keep=False)
         except ModelError:
             new = comments.judged(new, Signals(), None, keep=False)
         return new if view.comments is None else pl.concat([view.comments, new])
 
     def _catalog(self, view: View, marks: Marks, named: pl.Series) -> Catalog:
-        model, catalog = view.model, view.model.pipeline.sources.catalog
-        unknown = (
-            named.clear() if model.has_items else named.filter(catalog.find(named) < 0).unique(maintain_order=True)
+        """Beside an items table, an item that only events name waits for its row."""
+        updated = partial(
+            updated_catalog, self.store, view.model, marks, named.clear() if view.model.has_items else named
         )
-        if (marks.items, marks.graph) == (model.marks.items, model.marks.graph) and unknown.is_empty():
-            return catalog
-        items, triples = self.store.items(model.marks.items), self.store.triples()
-        unknown = unknown.filter(~unknown.is_in(items["item_id"].implode()))
-        ids, reviews = items["item_id"].to_list(), self.store.reviews
-
-        def understood(tagging: Tagging, encoder: TextEncoder | None) -> pl.DataFrame:
-            rows = catalog_rows(items, triples, reviews.decisions(ids), tagging, encoder, joining=catalog)
-            settling = Settling(tagging.signals.shelf, encoder, tagging.sight, reviews.verdicts(ids), catalog.frame)
-            return settling.with_stories(settling.of(rows))
-
         try:
-            rows = understood(view.tagging, view.encoder)
+            return updated(view.tagging, view.encoder)
         except ModelError as error:
             log.warning("New items are matched by their words and tags alone until the next build. %s", error)
-            rows = understood(replace(view.tagging, sight=None, signals=Signals(Shelf(None, self.settings))), None)
-        catalog = catalog.updated(pl.concat([rows, unknown_rows(unknown, triples, listed=True)], how="diagonal"))
-        return catalog if marks.graph == model.marks.graph else catalog.updated(with_nodes(catalog.frame, triples))
+            return updated(replace(view.tagging, sight=None, signals=Signals(Shelf(None, self.settings))), None)
 
 
 def _seen_by(model: Model) -> tuple[str, str] | None:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+from contextlib import suppress
 from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from warmfeed.data.errors import InputError, NotFoundError
 from warmfeed.workspace import importing
+from warmfeed.workspace.folder import BACKUPS
 
 if TYPE_CHECKING:
     from warmfeed.data.schemas import Exported
@@ -28,7 +34,54 @@ def status(workspace: Workspace) -> dict[str, Any]:
         manifest = snapshots.manifest(number)
         found |= {"pinned": snapshots.pinned() is not None, "snapshots": snapshots.numbers()}
         found |= {"events_since_build": marks.events - manifest["marks"]["events"], "build": manifest["report"]}
-    return found | ({"last_rebuild": rebuild} if (rebuild := snapshots.noted("last-rebuild")) else {})
+    return (
+        found | health(workspace) | ({"last_rebuild": rebuild} if (rebuild := snapshots.noted("last-rebuild")) else {})
+    )
+
+
+def health(workspace: Workspace) -> dict[str, Any]:
+    """What to watch, all of it quick to find. The backlog is what the served snapshot was not made from."""
+    snapshots, settings, now = workspace.snapshots, workspace.settings, datetime.now(UTC)
+    manifest = snapshots.manifest(number) if (number := snapshots.current()) else {}
+    report, built = manifest.get("report", {}), manifest.get("marks", {"events": 0, "items": 0})
+    gauges = workspace.store.gauges(built["items"])
+
+    def since(moment: datetime | str | None) -> float | None:
+        moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+        return None if moment is None else round((now - moment).total_seconds(), 1)
+
+    folders = {
+        "snapshots": settings.snapshot_folder,
+        "cache": "cache",
+        "learned": settings.learned_folder,
+        "backups": BACKUPS,
+    }
+    return {
+        "snapshot_age_seconds": since(report.get("refreshed_at") or report.get("built_at")),
+        "training_age_seconds": since(report.get("built_at")),
+        "ingestion_lag_seconds": since(gauges.newest_event),
+        "backlog": {
+            "events": workspace.store.marks().events - built["events"],
+            "items": gauges.items_changed,
+            "media": report.get("media", {}).get("waiting", 0),
+            "reviews": gauges.reviews_waiting,
+        },
+        "disk_bytes": {
+            "store": gauges.bytes,
+            **{name: _size(workspace.path / folder) for name, folder in folders.items()},
+            "free": shutil.disk_usage(workspace.path).free if workspace.path.exists() else None,
+        },
+        "poorly_served_languages": report.get("poorly_served_languages", {}),
+    }
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for root, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):  # a build has just removed it
+                total += Path(root, name).stat().st_size
+    return total
 
 
 def experiment(workspace: Workspace, name: str | None) -> pl.DataFrame:

@@ -81,9 +81,9 @@ class Tagger:
         names = read_vocabulary(settings, folder, vocabulary, None if abstract is None else arguments.texts(abstract))
         self._store, self._quick = opened.store if opened and opened.exists else None, quick
         sight = None if quick else sight_of(model.image_encoder, settings, folder, self._store)
-        self._tagging = tagging_of(
-            model, names, settings, folder, sight, Signals(Shelf(folder if opened else None, settings))
-        )
+        spaces = frozenset(pinned[1].partition("+")[0] for pinned in (model.encoder, model.image_encoder) if pinned)
+        shelf = Shelf(folder if opened else None, settings, spaces if model.encoder else frozenset())
+        self._tagging = tagging_of(model, names, settings, folder, sight, Signals(shelf))
         self._reader = None if quick else with_second(self._tagging.encoder, settings, folder)
 
     def tag(

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from warmfeed.build.publishing import is_building
-from warmfeed.data.errors import WorkspaceError
 from warmfeed.ranking.holdout import SPARSE
 from warmfeed.store.snapshots import Snapshots
 from warmfeed.workspace import reports
@@ -32,7 +31,14 @@ def overview(lister: Lister, snapshots: Snapshots) -> dict[str, Any]:
         whole = reports.by_arm(store, pages.with_columns(arm=pl.lit("")), events, lister.settings).row(0, named=True)
         rate = {"value": whole["click_rate"], "low": whole["click_rate_low"], "high": whole["click_rate_high"]}
         rate |= {"basis": whole["basis"], "pages": pages.height}
-    current, built = snapshots.current(), [_described(snapshots, number) for number in reversed(snapshots.numbers())]
+    manifests, names = (
+        snapshots.manifests(),
+        ("built_at", "refreshed_at", "effort", "seconds", "items", "events", "holdout"),
+    )
+    built = [
+        {"number": number} | {name: manifests.get(number, {}).get("report", {}).get(name) for name in names}
+        for number in reversed(snapshots.numbers())
+    ]
     return {
         "lists_served": sum(counts),
         "by_hour": [{"hour": hour, "lists": count} for hour, count in zip(bounds, counts, strict=False)],
@@ -44,16 +50,7 @@ def overview(lister: Lister, snapshots: Snapshots) -> dict[str, Any]:
         "events_since_build": store.marks().events - (lister.view.built[1] if lister.view.snapshot else 0),
         "building": is_building(snapshots),
         "last_rebuild": snapshots.noted("last-rebuild"),
-        "snapshot": current,
+        "snapshot": snapshots.current(),
         "pinned": snapshots.pinned() is not None,
         "snapshots": built,
     }
-
-
-def _described(snapshots: Snapshots, number: int) -> dict[str, Any]:
-    try:
-        report = snapshots.manifest(number)["report"]
-    except WorkspaceError:  # it is damaged, or a build has just removed it
-        report = {}
-    names = "built_at", "effort", "seconds", "items", "events", "holdout"
-    return {"number": number} | {name: report.get(name) for name in names}

@@ -6,23 +6,26 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
 from warmfeed.data.choices import Judge, Learnable
-from warmfeed.data.errors import InputError, NotFoundError, WorkspaceError
+from warmfeed.data.errors import InputError, WorkspaceError
+from warmfeed.data.queries import Query
 from warmfeed.data.readers import ReadOptions, Source
 from warmfeed.data.schemas import SCHEMAS, Exported, Kind
 from warmfeed.data.settings import Effort, Part
 from warmfeed.data.table import DateOrder
 from warmfeed.data.writers import check_writable
-from warmfeed.workspace import arguments, importing, reports
-from warmfeed.workspace.arguments import Id
+from warmfeed.workspace import arguments, reports
 from warmfeed.workspace.editor_verbs import EditorVerbs
 from warmfeed.workspace.folder import LOCAL
 from warmfeed.workspace.list_verbs import ListVerbs
+from warmfeed.workspace.loading import Loading
+from warmfeed.workspace.upkeep_verbs import UpkeepVerbs
 
 if TYPE_CHECKING:
     from warmfeed.build.steps import Builder
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Workspace(ListVerbs, EditorVerbs):
+class Workspace(ListVerbs, EditorVerbs, UpkeepVerbs):
     """A folder with the settings (`warmfeed.toml`), the store and the snapshots. It may be shared between threads.
 
     Wherever a table is taken, it may be a file's path, a Polars or pandas frame, an Arrow table or a list of dicts.
@@ -41,31 +44,34 @@ class Workspace(ListVerbs, EditorVerbs):
 
     def import_(
         self,
-        items: Source | None = None,
-        events: Source | None = None,
-        graph: Source | None = None,
-        users: Source | None = None,
+        items: Source | Query | None = None,
+        events: Source | Query | None = None,
+        graph: Source | Query | None = None,
+        users: Source | Query | None = None,
         *,
         columns: Mapping[str, str] | None = None,
         date_order: DateOrder | None = None,
         skip_bad_rows: bool = False,
         dry_run: bool = False,
+        again: bool = False,
     ) -> pl.DataFrame:
-        """Store all of the tables or none, and say how each was read. `columns` maps their headers to ours."""
-        given: dict[Kind, Source | None] = {"items": items, "events": events, "graph": graph, "users": users}
+        """Store all of the tables or none, and say how each was read. `columns` maps their headers to ours.
+
+        A pattern, a URL or a `Query` goes on from where its last import stopped, unless it is to be read `again`.
+        """
+        given: dict[Kind, Source | Query | None] = {"items": items, "events": events, "graph": graph, "users": users}
         sources = {kind: source for kind, source in given.items() if source is not None}
         if not sources:
             raise InputError("There is nothing to import. Give items, events, a graph or users.")
         options = ReadOptions(columns or {}, date_order, skip_bad_rows)
-        store = None if dry_run else self.create
-        return importing.import_tables(sources, options, self.settings.events, store, self.path / "rejects")
+        return Loading(self.path, self.settings, options, None if dry_run else self.create, again).load(sources)
 
     def build(
         self,
-        items: Source | None = None,
-        events: Source | None = None,
-        graph: Source | None = None,
-        users: Source | None = None,
+        items: Source | Query | None = None,
+        events: Source | Query | None = None,
+        graph: Source | Query | None = None,
+        users: Source | Query | None = None,
         *,
         effort: Effort = "standard",
         only: Part | None = None,
@@ -74,9 +80,11 @@ class Workspace(ListVerbs, EditorVerbs):
         skip_bad_rows: bool = False,
         unless_worse: bool = False,
         media_minutes: float | None = None,
+        anew: bool = False,
     ) -> dict[str, Any]:
         """Import any tables that are given, train on the store, publish a snapshot, and give its report.
 
+        It goes on from the served model where little has changed, unless it is to start `anew`.
         `only` does the feed, the tagger or the signals alone, and keeps the rest as it is served.
         With `unless_worse`, a model that is clearly worse on its holdout than the one being served is refused.
         Covers and videos that wait are read for up to `media_minutes`, after a first build has published from text.
@@ -89,12 +97,15 @@ class Workspace(ListVerbs, EditorVerbs):
         importing_too = any(table is not None for table in tables)
         if not importing_too and not self.exists:
             raise WorkspaceError(f"There is nothing to build from in {self.path}. Give --items, --events or both.")
-        self._folder()
+        self.make()
+        if self.exists:
+            self.create()  # one of a newer release is refused before any file is made
 
         def prepare() -> Builder:
             if importing_too:
                 self.import_(*tables, columns=columns, date_order=date_order, skip_bad_rows=skip_bad_rows)
-            return self.builder()
+            self.prune()
+            return replace(self.builder(), anew=anew)
 
         return run_build(self.snapshots, prepare, effort, only, unless_worse, arguments.minutes(media_minutes))
 
@@ -128,7 +139,7 @@ class Workspace(ListVerbs, EditorVerbs):
         arguments.check_choice("signal", signal, Learnable)
         if not sources:
             raise InputError("There is nothing to learn from. Give a file or a table.")
-        shelf, store = Shelf(self._folder(), self.settings), self.store if self.exists else None
+        shelf, store = Shelf(self.make(), self.settings), self.store if self.exists else None
         learning = Learning(shelf, store, sources, arguments.texts(language), columns or {})
         return learning.judge(signal) if signal in get_args(Judge) else getattr(learning, signal)()
 
@@ -179,12 +190,6 @@ class Workspace(ListVerbs, EditorVerbs):
         except WorkspaceError as error:  # a rollback must work while the store does not
             log.warning("It is done, but missing from the record of changes. %s", error)
         return {"snapshot": number, "pinned": not release, "snapshots": self.snapshots.numbers()}
-
-    def forget(self, user_id: Id, *, by: str = LOCAL) -> None:
-        """Erase a user's profile, events and served lists now. The models forget them at the next build."""
-        if not self.store.delete_users([arguments.one_id(user_id, "user")]):
-            raise NotFoundError(f"The user {user_id!r:.200} was not found.")
-        self.store.changes.add(by, "erase a user")
 
     def export(self, table: Exported) -> pl.DataFrame:
         """A stored table, in a form that imports back; or `signals`, `comments`, `user_vectors` or `item_vectors`."""

@@ -19,10 +19,10 @@ def followers(liked: Rows) -> int:
     return int((liked.sizes - 1).clip(0).sum())
 
 
-def batches(liked: Rows, likes: float, folds: int, rng: np.random.Generator) -> list[Array]:
+def batches(liked: Rows, likes: float, folds: int, rng: np.random.Generator, first: int | None = None) -> list[Array]:
     """Pieces of histories, of one fold and like length: each a user, the entry of its oldest like, and a length."""
     found: list[Array] = []
-    users = np.flatnonzero(liked.sizes > 1)
+    users = np.flatnonzero(liked.sizes[:first] > 1)
     sizes, done = liked.sizes[users] - 1, 0
     while done < likes:
         longest = np.where(rng.random(len(users)) < SHORT_SHARE, SHORT, LENGTH)

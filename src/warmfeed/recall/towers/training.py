@@ -56,13 +56,21 @@ class Lessons:
         """The likes that follow another."""
         return sampling.followers(self.liked)
 
-    def trained(self, name: str, design: Design, likes: float, threads: int, start: Learned | None = None) -> Learned:
-        """The weights after so many `likes` in all. Going on from a `start` takes a lower rate."""
+    def trained(
+        self,
+        name: str,
+        design: Design,
+        likes: float,
+        threads: int,
+        start: Learned | None = None,
+        users: int | None = None,
+    ) -> Learned:
+        """The weights after so many `likes` of the first `users`. Going on from a `start` takes a lower rate."""
         rng = np.random.default_rng(design.seed)
         graphs = [
             self.nodes.edges(design, links) for links in (self.fold_links if design.aggregator else [Rows.empty(0)])
         ]
-        batches, shares = sampling.batches(self.liked, likes, FOLDS, rng), self.shares
+        batches, shares = sampling.batches(self.liked, likes, FOLDS, rng, users), self.shares
 
         def inputs(pieces: Array) -> dict[str, Array]:
             return self._inputs(pieces, design, graphs[pieces[0, 0] % len(graphs)], shares)

@@ -93,9 +93,9 @@ class Lessons:
     def _ids(self) -> Array:
         return id_rows(self.liked, self.things.catalog.size)
 
-    def trained(self, likes: float, threads: int, start: Learned | None = None) -> Learned:
-        """The weights after so many `likes` in all. Going on from a `start` takes a lower rate."""
-        batches = sampling.batches(self.trail.steps, likes, 1, np.random.default_rng(0))
+    def trained(self, likes: float, threads: int, start: Learned | None = None, users: int | None = None) -> Learned:
+        """The weights after so many `likes` of the first `users`. Going on from a `start` takes a lower rate."""
+        batches = sampling.batches(self.trail.steps, likes, 1, np.random.default_rng(0), users)
         with seeded(threads):
             network = self._network(start)
             fit(network, Plan("two-tower channel", batches, self._inputs, RATE * (0.5 if start else 1), halved=False))

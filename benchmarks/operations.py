@@ -105,7 +105,8 @@ def days(task: Task, folder: Path, options: argparse.Namespace) -> Iterator[dict
 
 def warm(task: Task, folder: Path, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
     """The newest 1% of the events come late, and so do the 1% of the items that appear last."""
-    items, events = task.read("items"), task.read("train").sort("timestamp", maintain_order=True)
+    items, events = task.read("items"), task.read("train")
+    events = events.sort("timestamp", maintain_order=True) if "timestamp" in events.columns else events
     early = events.head(int(events.height / 1.01))
     debuts = events.with_row_index().group_by("item_id").agg(pl.col("index").min())
     order = items.join(debuts, on="item_id", how="left", maintain_order="left")["index"].arg_sort(nulls_last=True)

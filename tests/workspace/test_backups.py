@@ -180,6 +180,6 @@ def test_a_move_to_postgresql_keeps_everything(workspace, new_database_url):
         assert (moved.settings.database_url, (moved.path / "store.sqlite").exists()) == (url, False)
         assert all(moved.export(table).equals(rows) for table, rows in zip(TABLES, tables, strict=True))
         assert moved.recommend("music-fan0").equals(feed)
-        assert moved.import_(videos := [{"item_id": "new"}], EVENTS + did("new", "new"))["new"].to_list() == [1, 1]
-        moved.hide(videos[0]["item_id"])
+        assert moved.import_([{"item_id": "new"}], EVENTS + did("new", "new"))["new"].to_list() == [1, 1]
+        moved.hide("new")
         assert moved.changes().height == 3

@@ -75,6 +75,7 @@ class MediaQueue:
                 return
             files, results = self._in_order(waiting), _Results(self.store, waiting, mark)
             log.info("%s", self.cost(waiting))
+            self.reader.encoder.expect(files.height)
             prepare()
             locations = takewhile(lambda _: time.monotonic() < until, files["location"])
             saved, started = time.monotonic(), 0.0

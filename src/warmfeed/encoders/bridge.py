@@ -89,6 +89,9 @@ class BridgedEncoder(TextEncoder):
         self.second.load()
         _ = self._map
 
+    def expect(self, texts: int) -> None:
+        self.first.expect(texts)
+
     def prune(self, keep: Iterable[str]) -> int:
         kept = list(keep)
         return self.first.prune(kept) + self.second.prune(kept)

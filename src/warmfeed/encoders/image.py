@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from warmfeed.data.progress import Progress
+from warmfeed.encoders.checkpoint import Checkpoint
 from warmfeed.encoders.folders import made_once
 from warmfeed.encoders.recipe import read_json
 from warmfeed.encoders.sources import WEIGHTS, Source, UnusableModelError, explained, open_source, user_cache
+from warmfeed.nn.devices import gpu
 from warmfeed.nn.session import open_session
 from warmfeed.numerics.spaces import unit
 from warmfeed.numerics.threads import cores, in_parallel
@@ -23,7 +25,9 @@ from warmfeed.store.cache import VectorCache
 # Raise this with any change that alters the vectors: it names converted folders and keys cached vectors.
 FORMAT = 1
 _NAMES_PER_STEP, _LONGEST_TEXT = 128, 500
+FILES_FOR_A_GPU = 200  # fewer are done on the CPU before a GPU has started
 _PROMPT = "a video about {}"
+Run = Callable[[np.ndarray], np.ndarray]  # from a batch of inputs to their vectors
 
 
 class ImageEncoder:
@@ -39,8 +43,10 @@ class ImageEncoder:
         self._cache_folder, self._threads = cache, cores(threads)
         self._source = open_source(model, revision)
         self._lock, self._turns = threading.RLock(), threading.Semaphore(self._threads)
-        self._session: Any = None
-        self._words: tuple[Any, Any, dict[str, int]] | None = None  # the tokenizer, the graph and the recipe
+        self._side = 0  # of a picture, once a model is loaded
+        self._seeing: Run | None = None
+        self._reading: Run | None = None
+        self._gpu: str | None = None
 
     @property
     def revision(self) -> str:
@@ -51,61 +57,89 @@ class ImageEncoder:
     def reads_names(self) -> bool:
         return self._recipe()[1]["tokens"] > 0
 
+    def expect(self, files: int) -> None:
+        """So many are about to be read. If they are enough, SigLIP moves to a GPU, if there is one."""
+        if files >= FILES_FOR_A_GPU and not self._gpu and (device := gpu()) and self.reads_names:
+            with self._lock:
+                self._gpu, self._seeing, self._reading = device, None, None
+
     def encode(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
         """Float32 rows [pictures, dim] of at least one uint8 picture [height, width, 3], on the caller's thread."""
         cache = self._cache(self._cache_folder / "pictures.sqlite") if self._cache_folder else None
         contents = [repr(picture.shape).encode() + picture.tobytes() for picture in pictures]
         shown = dict(zip(contents, pictures, strict=True))
-        return _through(cache, contents, lambda missing: [self._picture(shown[content]) for content in missing])
+        return _through(cache, contents, lambda missing: self._pictures([shown[content] for content in missing]))
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         """Likewise for short texts, such as titles."""
         cache = self._cache(self._cache_folder / "pictures.sqlite") if self._cache_folder else None
-        return _through(cache, _contents(texts), lambda missing: list(map(self._text, missing)))
+        return _through(cache, _contents(texts), self._texts)
 
     def names(self, names: Sequence[str]) -> np.ndarray:
         """Likewise for tags and categories, on all threads. Each is encoded once for all of this user's workspaces."""
-        cache, loaded = self._cache(user_cache() / "names.sqlite"), self._words
+        cache, loaded = self._cache(user_cache() / "names.sqlite"), self._reading
         contents, progress = _contents([_PROMPT.format(name) for name in names]), Progress("Encoding tag names")
+
+        def encode(some: list[bytes]) -> np.ndarray:
+            batches = [some] if self._gpu else [[one] for one in some]
+            return np.concatenate(list(in_parallel(self._texts, batches, self._threads)))
+
         try:
-            return _through(cache, contents, lambda some: list(in_parallel(self._text, some, self._threads)), progress)
+            return _through(cache, contents, encode, progress)
         finally:
-            self._words = loaded  # the text side takes 400 MB, and names seldom need it twice
+            self._reading = loaded  # the text side takes 400 MB, and names seldom need it twice
 
     def trim(self, pictures: int) -> None:
         """Keep only so many of the newest cached vectors."""
         if self._cache_folder and (path := self._cache_folder / "pictures.sqlite").exists():
             self._cache(path).trim(pictures)
 
-    def _picture(self, picture: np.ndarray) -> np.ndarray:
+    def _pictures(self, pictures: list[np.ndarray]) -> np.ndarray:
         from PIL import Image
 
-        with self._lock:
-            if self._session is None:
-                folder = self._recipe()[0]
-                with self._explained():
-                    self._session = open_session(folder / "vision.onnx")
+        with self._lock, self._explained():
+            if self._seeing is None:
+                self._seeing, self._side = self._vision()
+            run, size = self._seeing, (self._side, self._side)
         with self._turns, self._explained():
-            side = self._session.get_inputs()[0].shape[0]
             # The whole picture is squeezed in, since a crop would lose most of an upright video.
-            pixels = np.asarray(Image.fromarray(picture).resize((side, side), Image.Resampling.BILINEAR))
-            vector = self._session.run(None, {"pixels": pixels})[0][0]
-            if not np.isfinite(vector).all():
+            vectors = run(np.array([Image.fromarray(one).resize(size, Image.Resampling.BILINEAR) for one in pictures]))
+            if not np.isfinite(vectors).all():
                 raise UnusableModelError("it gave vectors that are not finite")
-            return vector
+            return vectors
 
-    def _text(self, content: bytes) -> np.ndarray:
+    def _texts(self, contents: list[bytes]) -> np.ndarray:
+        with self._lock, self._explained():
+            run = self._reading = self._reading or self._language()
+        with self._turns, self._explained():
+            return run(np.array([content.decode() for content in contents], object))
+
+    def _vision(self) -> tuple[Run, int]:
+        if self._gpu:
+            from warmfeed.encoders.accelerated import SiglipVision
+
+            colours = read_json(self._source, "preprocessor_config.json")
+            model = SiglipVision(*self._original(), self._gpu, colours)
+            return model, model.side
+        session = open_session(self._recipe()[0] / "vision.onnx")
+        return partial(_one_by_one, session, "pixels"), session.get_inputs()[0].shape[0]
+
+    def _language(self) -> Run:
+        """It takes texts."""
         from warmfeed.encoders.subwords import Subwords
 
-        with self._lock:
-            if (words := self._words) is None:
-                folder, recipe = self._recipe()
-                with self._explained():
-                    words = self._words = Subwords(folder, recipe["tokens"]), open_session(folder / "text.onnx"), recipe
-        with self._turns, self._explained():
-            subwords, session, recipe = words
-            (ids,) = subwords.encode([content.decode()])
-            return session.run(None, {"ids": np.array(ids + [recipe["padding"]] * (recipe["tokens"] - len(ids)))})[0][0]
+        folder, recipe = self._recipe()
+        subwords, padding = Subwords(folder, recipe["tokens"]), [recipe["padding"]] * recipe["tokens"]
+        if self._gpu:
+            from warmfeed.encoders.accelerated import SiglipText
+
+            run: Run = SiglipText(*self._original(), self._gpu)
+        else:
+            run = partial(_one_by_one, open_session(folder / "text.onnx"), "ids")
+        return lambda texts: run(np.array([ids + padding[len(ids) :] for ids in subwords.encode(texts.tolist())]))
+
+    def _original(self) -> tuple[dict[str, Any], Checkpoint]:
+        return read_json(self._source, "config.json"), Checkpoint(_fetched(self._source, WEIGHTS))
 
     def _recipe(self) -> tuple[Path, dict[str, int]]:
         name = f"image/{self.revision}-{FORMAT}"
@@ -128,7 +162,7 @@ def _contents(texts: Sequence[str]) -> list[bytes]:
 def _through(
     cache: VectorCache | None,
     contents: list[bytes],
-    encode: Callable[[list[bytes]], list[np.ndarray]],
+    encode: Callable[[list[bytes]], np.ndarray],
     progress: Progress | None = None,
 ) -> np.ndarray:
     distinct = list(dict.fromkeys(contents))
@@ -137,19 +171,25 @@ def _through(
     for start in range(0, len(missing), _NAMES_PER_STEP):
         if progress:
             progress(start, len(missing))
-        vectors = unit(np.array(encode(step := missing[start : start + _NAMES_PER_STEP])))
+        vectors = unit(encode(step := missing[start : start + _NAMES_PER_STEP]))
         found.update(zip(step, vectors, strict=True))
         if cache:
             cache.put(step, vectors)
     return np.array([found[content] for content in contents])
 
 
-def _convert(source: Source, folder: Path) -> None:
-    def fetched(name: str) -> Path:
-        if (path := source.fetch(name)) is None:
-            raise UnusableModelError(f"it has no {name}")
-        return path
+def _one_by_one(session: Any, name: str, inputs: np.ndarray) -> np.ndarray:
+    return np.concatenate([session.run(None, {name: one})[0] for one in inputs])
 
+
+def _fetched(source: Source, name: str) -> Path:
+    if (path := source.fetch(name)) is None:
+        raise UnusableModelError(f"it has no {name}")
+    return path
+
+
+def _convert(source: Source, folder: Path) -> None:
+    fetched = partial(_fetched, source)
     config, recipe = read_json(source, "config.json"), {"tokens": 0}
     if config.get("model_type") == "siglip":
         from warmfeed.encoders.siglip import write_text, write_vision

@@ -4,6 +4,7 @@ Each takes one input, uint8 `pixels` [side, side, 3] or padded `ids` [tokens], a
 A few tokens of this model carry huge values, so it survives int8 only because each token has a scale of its own.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,21 @@ from warmfeed.encoders.layers import ACTIVATIONS, Layers
 _DEFAULTS = {"num_hidden_layers": 12, "num_attention_heads": 12, "hidden_act": "gelu_pytorch_tanh"}
 
 
+def tower_config(side: str, config: Mapping[str, Any]) -> dict[str, Any]:
+    return _DEFAULTS | {"layer_norm_eps": 1e-6} | config.get(f"{side}_config", {})
+
+
+def colour_scale(colours: Mapping[str, Any]) -> list[np.ndarray]:
+    """Each channel's mean and spread, from the preprocessor's config."""
+    return [np.array(colours.get(name, [0.5] * 3), np.float32) for name in ("image_mean", "image_std")]
+
+
 def write_vision(config: dict[str, Any], colours: dict[str, Any], weights: Path, path: Path) -> None:
-    """`colours` is the preprocessor's config."""
     tower = _Tower("vision", config, weights, path)
     graph, kernel = tower.graph, tower["embeddings.patch_embedding.weight"]  # [width, 3, patch, patch]
     places = tower["embeddings.position_embedding.weight"]
     patch, count = kernel.shape[2], round(len(places) ** 0.5)
-    mean, spread = (np.array(colours.get(name, [0.5] * 3), np.float32) for name in ("image_mean", "image_std"))
+    mean, spread = colour_scale(colours)
     # Scaling the pixels is folded into the first layer.
     kernel = kernel.transpose(0, 2, 3, 1) / spread
     places = places + tower["embeddings.patch_embedding.bias"] - (kernel * mean).sum(axis=(1, 2, 3))
@@ -56,7 +65,7 @@ class _Tower:
     """States are [tokens, width]."""
 
     def __init__(self, side: str, config: dict[str, Any], weights: Path, path: Path) -> None:
-        self._side, self._config = side, _DEFAULTS | config.get(f"{side}_config", {})
+        self._side, self._config = side, tower_config(side, config)
         self.weights, self.graph = Checkpoint(weights), Layers(path)
         self._width = self["embeddings.position_embedding.weight"].shape[1]
 
@@ -93,7 +102,7 @@ class _Tower:
 
     def normed(self, states: str, name: str) -> str:
         gain, bias = (self.graph.constant(self[f"{name}.{part}"]) for part in ("weight", "bias"))
-        epsilon = float(self._config.get("layer_norm_eps", 1e-6))
+        epsilon = float(self._config["layer_norm_eps"])
         return self.graph.op("LayerNormalization", states, gain, bias, epsilon=epsilon)
 
     def shaped(self, value: str, *shape: int) -> str:

@@ -10,7 +10,8 @@ import numpy as np
 
 from warmfeed.encoders.convert import FORMAT, converted
 from warmfeed.encoders.recipe import read_json
-from warmfeed.encoders.sources import Source, explained, open_source
+from warmfeed.encoders.sources import WEIGHTS, Source, explained, open_source
+from warmfeed.nn.devices import gpu
 from warmfeed.numerics.threads import cores
 from warmfeed.store.cache import VectorCache
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # A few seconds of work: what a killed build loses, and how often progress is reported.
 _TEXTS_PER_STEP = 1024
+TEXTS_FOR_A_GPU = 4_000  # fewer are done on the CPU before a GPU has started
 
 
 class Tokens(NamedTuple):
@@ -121,6 +123,19 @@ class TextEncoder:
         with self.explained():
             self._load()
 
+    def expect(self, texts: int) -> None:
+        """So many are about to be encoded. If they are enough, the model moves to a GPU, if there is one."""
+        if texts < TEXTS_FOR_A_GPU or not (device := gpu()):
+            return
+        from warmfeed.encoders.accelerated import Bert
+        from warmfeed.encoders.bert import is_bert
+        from warmfeed.encoders.checkpoint import Checkpoint
+
+        with self._lock, self.explained():
+            model, config = self._load(), read_json(self._open(), "config.json")
+            if not model.on_gpu and is_bert(config) and (weights := self._open().fetch(WEIGHTS)):
+                model.on_gpu = Bert(config, Checkpoint(weights), device)
+
     def prune(self, keep: Iterable[str]) -> int:
         """Drop every cached vector but this model's vectors of `keep`, and say how many went."""
         if self._cache_folder is None or not self._cache_folder.is_dir():
@@ -141,6 +156,7 @@ class TextEncoder:
         done = len(contents) - len(missing)
         if progress:
             progress(done, len(contents))
+        self.expect(len(missing))
         for start in range(0, len(missing), _TEXTS_PER_STEP):
             step = missing[start : start + _TEXTS_PER_STEP]
             batch = [contents[row] for row in step]

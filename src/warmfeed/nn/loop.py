@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from warmfeed.data.errors import ModelError
+from warmfeed.nn.devices import gpu, has_bfloat16
 from warmfeed.numerics.rows import Array
 from warmfeed.store.durable import put_in_place
 
@@ -53,8 +54,8 @@ def seeded(threads: int, seed: int = 0) -> Iterator[None]:
 
 def fit(module: nn.Module, plan: Plan) -> None:
     """Leaves the module on the CPU, ready for use."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    halved = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu.get_capabilities().get("avx512_bf16")
+    device = gpu() or "cpu"
+    halved = plan.halved and has_bfloat16(device)
     module.to(device).train()
     optimizer = torch.optim.AdamW(module.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
     path = plan.checkpoints and plan.checkpoints / f"{plan.name}.safetensors"
@@ -67,7 +68,7 @@ def fit(module: nn.Module, plan: Plan) -> None:
         optimizer.param_groups[0]["lr"] = plan.rate * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
         torch.manual_seed(step)  # so that a resumed run ends as an unbroken one does
         inputs = {name: torch.from_numpy(array).to(device) for name, array in plan.inputs(plan.batches[step]).items()}
-        with torch.autocast(device, torch.bfloat16, enabled=bool(halved) and plan.halved):
+        with torch.autocast(device, torch.bfloat16, enabled=halved):
             loss = module(**inputs)
         if not loss.isfinite():
             raise ModelError(f"Training the {plan.name} diverged at step {step:,}. `--effort quick` trains no network.")

@@ -81,6 +81,8 @@ def understand(
             progress(first + done, items.height)
 
     blocks, signals = [], signals or Signals()
+    if encoder and signals[Entities].is_taught:  # which asks for a few texts at a time
+        encoder.expect(items.height)
     # An author's items tell each other's categories, so they go in one block.
     order = items["author"].arg_sort() if items.height > BLOCK else None
     items = items if order is None else items[order]

@@ -3,6 +3,7 @@
 import pytest
 
 from warmfeed.data.readers import read_table
+from warmfeed.store.forgetting import marks_for
 
 NOON = 1_717_156_800
 IMPOSSIBLE_IDS = ["a\x00", "\ud800", "x" * 3000]
@@ -18,3 +19,9 @@ def add(store, kind, rows):
 
 def event(item, user="u", **more):
     return {"user_id": user, "item_id": item, **more}
+
+
+def forget(store, ids):
+    with store.connections.open() as connection:
+        marks = marks_for(connection, ids)
+    return store.forget(ids, marks)

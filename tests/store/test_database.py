@@ -8,13 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.store.rows import IMPOSSIBLE_IDS, NOON, add, event
+from tests.store.rows import IMPOSSIBLE_IDS, NOON, add, event, forget
 from warmfeed.data.errors import InputError
 from warmfeed.data.readers import read_table
 from warmfeed.data.schemas import SCHEMAS
 from warmfeed.store.database import ITEM_COLUMNS, Added, Marks, Store, Summary
 from warmfeed.store.event_log import content_keys
-from warmfeed.store.forgetting import marks_for
 from warmfeed.store.history import EVENT_COLUMNS
 
 IDS = ["007", "7", "NA", "1e3", "9007199254740993", "a/b", "视频 1"]
@@ -116,9 +115,9 @@ def test_a_deleted_item_leaves_a_tombstone_and_can_return(store):
 def test_a_deleted_user_is_erased_and_no_seq_is_reused(store, tmp_path):
     add(store, "events", [event("a"), event("a", user="forget-me")])
     add(store, "users", [{"user_id": "forget-me", "language": "hi"}])
-    assert store.forget(["forget-me", "unknown"], marks_for(["forget-me"])).users == 1
+    assert forget(store, ["forget-me", "unknown"]).users == 1
     assert store.marks().erasures == 1
-    assert store.forget(["forget-me"], marks_for(["forget-me"])).users == 0
+    assert forget(store, ["forget-me"]).users == 0
     assert store.users().is_empty()
     assert not any(b"forget-me" in path.read_bytes() for path in tmp_path.glob("*.db*") if "shm" not in path.name)
     add(store, "events", [event("b")])
@@ -143,12 +142,7 @@ def test_items_are_found_by_id_unless_deleted(store):
 def test_an_id_that_no_database_can_hold_matches_nothing(store):
     for ids in (IMPOSSIBLE_IDS, *([one] for one in IMPOSSIBLE_IDS)):
         assert store.users(ids).height == store.events_of(ids).height == store.items_by_id(ids).height == 0
-        assert (
-            store.forget(ids, marks_for(["forget-me"])).users
-            == store.delete_items(ids)
-            == store.delete_events(ids[0], "a")
-            == 0
-        )
+        assert forget(store, ids) == store.delete_items(ids) == store.delete_events(ids[0], "a") == 0
 
 
 @pytest.mark.parametrize("copies", [1, 10], ids=["few", "bulk"])

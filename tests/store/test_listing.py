@@ -1,9 +1,8 @@
 import pytest
 
-from tests.store.rows import IMPOSSIBLE_IDS, add, event
+from tests.store.rows import IMPOSSIBLE_IDS, add, event, forget
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import SCHEMAS
-from warmfeed.store.forgetting import marks_for
 from warmfeed.store.history import FULL_EVENT_COLUMNS
 
 IDS = ["7", "B", "a", "a b", "ab", "é", "视频"]
@@ -16,7 +15,7 @@ def test_pages_hold_each_row_once_while_rows_change(store, kind, key):
     while (rows := getattr(store.listing, kind)(3, seen[-1] if seen else "")).height:
         seen += rows[key].to_list()
         add(store, kind, [{key: seen[0], "language": "hi"}])
-        store.delete_items(seen[-1:]) if kind == "items" else store.forget(seen[-1:], marks_for(seen[-1:]))
+        store.delete_items(seen[-1:]) if kind == "items" else forget(store, seen[-1:])
     assert seen == IDS
     assert rows.schema == SCHEMAS[kind]
     assert getattr(store.listing, kind)(10).height == 4

@@ -2,10 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.store.rows import IMPOSSIBLE_IDS, NOON, add, event
+from tests.store.rows import IMPOSSIBLE_IDS, NOON, add, event, forget
 from warmfeed.data.errors import InputError
 from warmfeed.store.database import Marks
-from warmfeed.store.forgetting import marks_for
 from warmfeed.store.served import Page
 
 START = datetime.fromtimestamp(NOON, UTC)
@@ -45,7 +44,7 @@ def test_pruning_drops_only_older_pages(store):
 
 def test_a_deleted_user_loses_their_pages(store):
     store.served.add([page("mine"), page("theirs", user_id="v")])
-    assert store.forget(["u"], marks_for(["u"])).users == 1
+    assert forget(store, ["u"]).users == 1
     assert (store.served.session("mine"), len(store.served.session("theirs"))) == ([], 1)
 
 

@@ -12,6 +12,7 @@ import pytest
 from tests.server.serving import EVENTS, ITEMS, configured, eventually, in_process
 from tests.worlds import did, ids, new_workspace
 from warmfeed import BusyError, InputError, Workspace, WorkspaceError
+from warmfeed.store.backups import forgotten_in
 from warmfeed.store.served import Page
 
 SECRET = "zq-secret"
@@ -75,9 +76,25 @@ def test_a_backup_that_was_carried_off_is_cleaned_when_it_is_restored_in_place(w
     assert is_gone(workspace)
 
 
-def test_no_file_of_the_workspace_keeps_their_words(workspace):
-    workspace.import_(events=[{"user_id": "zq-gone", "query": SECRET, "timestamp": "soon"}], skip_bad_rows=True)
+def test_a_later_backup_is_still_told_after_an_earlier_one_was_restored(workspace, tmp_path):
+    for day in ("monday", "tuesday"):
+        workspace.backup(tmp_path / day)
+    workspace.restore(tmp_path / "monday", replace=True)
     workspace.forget("zq-gone")
+    with Workspace(tmp_path / "elsewhere") as elsewhere:
+        elsewhere.restore(tmp_path / "tuesday")
+        assert is_gone(elsewhere)
+        assert forgotten_in(elsewhere.path).equals(forgotten_in(workspace.path))
+
+
+def test_no_file_of_the_workspace_keeps_their_words(workspace, tmp_path):
+    rows = [{"user_id": "zq-gone", "query": SECRET, "timestamp": time} for time in ("soon", "2099-01-01")]
+    (log := tmp_path / "log.jsonl").write_text("\n".join([*map(json.dumps, rows), '{"user_id": "zq-gone", "qu']))
+    (killed := workspace.path / ".import-killed").mkdir()
+    (killed / "lock").write_text(SECRET)
+    workspace.import_(events=log, skip_bad_rows=True)
+    workspace.forget("zq-gone")
+    workspace.import_(events=log, skip_bad_rows=True)
     for _ in range(workspace.settings.build.keep_snapshots):
         workspace.build(effort="quick", anew=True)
     assert [path for path in workspace.path.rglob("*") if path.is_file() and b"zq-" in path.read_bytes()] == []
@@ -91,6 +108,7 @@ def test_a_file_of_users_is_forgotten_even_before_their_events_come_and_one_who_
     assert (report["users"], report["not_found"]) == (1, 1)
     back = {"user_id": "zq-gone", "item_id": "travel-0", "timestamp": datetime.now(UTC)}
     assert workspace.import_(events=[*did("late", "music-0"), back])["new"].to_list() == [1]
+    assert workspace.import_(users=[{"user_id": "zq-gone"}])["new"].to_list() == [0]
     assert "either" in run("forget")
 
 
@@ -127,8 +145,14 @@ def test_a_backup_under_writes_has_every_acknowledged_event_and_gives_the_same_f
 
 def test_a_backup_restores_into_any_empty_database(workspace, tmp_path, database_url):
     workspace.backup(tmp_path / "backup")
-    with configured(tmp_path / "restored", database_url) as restored:
+    for name in ("restored", "other"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "warmfeed.toml").write_text(f"database_url = {json.dumps(database_url)}")
+    with Workspace(tmp_path / "restored") as restored, Workspace(tmp_path / "other") as other:
         restored.restore(tmp_path / "backup")
+        assert (restored.settings.database_url, restored.settings.text_model) == (database_url, "")
+        with pytest.raises(InputError, match="another workspace"):
+            other.restore(tmp_path / "backup", replace=True)
         assert all(restored.export(table).equals(workspace.export(table)) for table in TABLES)
         assert restored.import_(ITEMS, EVENTS + did("new", "music-0"))["new"].to_list() == [0, 1]
 
@@ -145,7 +169,7 @@ def test_nothing_is_overwritten_unasked_and_what_is_replaced_is_kept(workspace, 
     assert "later" in workspace.export("events")["user_id"]
 
 
-@pytest.mark.parametrize(("file", "content"), [("backup.json", json.dumps({"format": 99})), ("store.backup", "cut")])
+@pytest.mark.parametrize(("file", "content"), [("backup.json", json.dumps({"format": 99})), ("store.backup", "")])
 def test_a_newer_or_damaged_backup_is_refused_and_the_workspace_stays(workspace, tmp_path, file, content):
     workspace.backup(tmp_path / "backup")
     (tmp_path / "backup" / file).write_text(content)
@@ -175,7 +199,11 @@ def test_a_move_to_postgresql_keeps_everything(workspace, new_database_url):
         other.import_(ITEMS)
     with pytest.raises(InputError, match="already holds"):
         workspace.move(taken)
-    workspace.move(url := new_database_url())
+    with Workspace(workspace.path) as left_open:
+        left_open.import_(events=EVENTS)
+        workspace.move(url := new_database_url())
+        with pytest.raises(WorkspaceError, match="has moved"):
+            left_open.import_(events=did("lost", "music-0"))
     with Workspace(workspace.path) as moved:
         assert (moved.settings.database_url, (moved.path / "store.sqlite").exists()) == (url, False)
         assert all(moved.export(table).equals(rows) for table, rows in zip(TABLES, tables, strict=True))

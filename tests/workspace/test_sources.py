@@ -4,6 +4,7 @@ import gzip
 import logging
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
@@ -34,7 +35,9 @@ def test_a_pattern_goes_on_with_new_and_changed_files_and_overlaps_count_once(wo
     (tmp_path / "logs/old").mkdir(parents=True)
     LOG[:10].write_csv(tmp_path / "logs/old/1.csv")
     LOG[5:20].write_csv(tmp_path / "logs/2.csv")
-    pattern = f"{tmp_path}/logs/**/*.csv"
+    (tmp_path / "logs/_SUCCESS").write_text("done")
+    (tmp_path / "logs/0.csv").touch()
+    pattern = f"{tmp_path}/logs/**/*"
     assert counts(workspace.import_(events=pattern)) == [(15, 15), (10, 5)]
     assert workspace.import_(events=pattern).is_empty()
     LOG[5:].write_csv(tmp_path / "logs/2.csv")
@@ -102,9 +105,9 @@ def theirs(database_url):
     table = sa.Table("clicks", sa.MetaData(), *columns, sa.Column("timestamp", sa.DateTime(timezone=True)))
     table.create(engine := sa.create_engine(parse_url(database_url), poolclass=sa.NullPool))
 
-    def add(*numbers):
+    def add(*numbers, **changes):
         with engine.begin() as connection:
-            connection.execute(sa.insert(table), [{"id": n, **LOG.row(n, named=True)} for n in numbers])
+            connection.execute(sa.insert(table), [{"id": n, **LOG.row(n, named=True), **changes} for n in numbers])
 
     return add
 
@@ -124,12 +127,23 @@ def test_a_query_goes_on_by_its_cursor_and_takes_a_row_that_committed_late(
     assert workspace.export("events").select(BARE).sort("timestamp").equals(LOG)
 
 
+def test_a_row_from_the_future_holds_no_cursor_back(workspace, database_url, theirs):
+    query = Query(database_url, "SELECT * FROM clicks", "timestamp")
+    for number, ahead in enumerate((4_000, 0)):
+        theirs(number, timestamp=datetime.now(UTC) + timedelta(ahead))
+        assert workspace.import_(events=query)["new"].to_list() == [1]
+
+
 def test_a_query_that_cannot_run_names_the_cause(workspace, database_url, theirs):
     with pytest.raises(InputError, match="nowhere"):
         workspace.import_(events=Query(database_url, "SELECT * FROM nowhere"))
     theirs(1)
     with pytest.raises(InputError, match="absent"):
         workspace.import_(events=Query(database_url, "SELECT * FROM clicks", "absent"))
+    with pytest.raises(InputError, match="a number or a time"):
+        workspace.import_(events=Query(database_url, "SELECT * FROM clicks", "item_id"))
+    with pytest.raises(InputError, match="id=event_id"):
+        workspace.import_(events=Query(database_url, "SELECT * FROM clicks", "id"), columns={"id": "ignored"})
 
 
 def test_a_password_is_in_no_message(workspace):
@@ -168,7 +182,7 @@ def test_files_on_s3_are_read_once_each(workspace, bucket, run):
     assert run("import", "--events", "s3://logs/day=*/*")[0]["new"] == 10
     with bucket.open("logs/day=2/a.parquet", "wb") as file:
         LOG[5:].write_parquet(file)
-    report = workspace.import_(events="s3://logs/day=*/*")
+    report = workspace.import_(events="s3://logs/day=?/*")
     assert report.select("source", "read", "new").rows() == [("s3://logs/day=2/a.parquet", 25, 20)]
     with pytest.raises(InputError, match=r"s3://logs/absent\.csv"):
         workspace.import_(events="s3://logs/absent.csv")

@@ -1,6 +1,7 @@
 """Refreshes, retrainings, exclusions, retention and what there is to watch."""
 
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -10,6 +11,7 @@ from tests.server.serving import EVENTS, ITEMS, configured
 from tests.worlds import AFTER, at, built, did, ids, planted, planted_copy, share, tiny_model
 from warmfeed import WorkspaceError
 from warmfeed.build import lineage
+from warmfeed.build.material import read_store
 from warmfeed.store.served import Page
 
 NEW = {"item_id": "music-new", "title": "guitar chorus melody", "tags": ["music"], "category": "indoors/music"}
@@ -130,6 +132,25 @@ def test_served_lists_are_always_pruned_and_events_and_items_only_by_a_retention
         for table in ("events", "items"):
             assert sorted(ids(workspace.export(table))) == ["any", "new", "old"][: 3 - gone]
         assert workspace.status()["events"] == 3 - gone
+
+
+def test_an_item_is_pruned_only_once_every_snapshot_has_seen_it_expire(tmp_path):
+    with built(tmp_path, ITEMS, EVENTS, settings="[retention]\nexpired_item_days = 7") as workspace:
+        workspace.import_([{"item_id": "music-0", "expires_at": "2020-01-01"}])
+        for _ in range(workspace.settings.build.keep_snapshots):
+            assert workspace.prune()["items"] == 0
+            assert "music-0" not in ids(workspace.trending())
+            build(workspace)
+        assert workspace.prune()["items"] == 1
+
+
+def test_new_events_are_found_behind_one_from_the_future(trained):
+    trained.import_(events=did("early", "music-0", minute=10**7))
+    builder, model = trained.builder(), trained.live.refreshed().model
+    model = replace(model, lineage=replace(model.lineage, trained_on=vars(trained.store.marks())))
+    trained.import_([NEW], TOGETHER)
+    material = read_store(trained.store, trained.settings, builder._tagging(model.tagger), None, before=model)
+    assert material.new == pytest.approx(len(TOGETHER), abs=2)
 
 
 def test_status_tells_lag_disk_and_a_language_whose_vectors_collapse(tmp_path, tmp_path_factory):

@@ -87,7 +87,8 @@ def read_store(
     reading = replace(Reading.of(arrays, catalog, settings.events), share=share)
     history, new = reading.log(arrays, numbers, catalog, settings.events), 0
     if before and before.lineage:
-        start = np.flatnonzero(arrays.seq <= before.lineage.trained_on["events"]).max(initial=-1) + 1
+        # From where the new most outnumber the old, so that an old event with a date in the future hides none.
+        start = np.append(0, np.where(arrays.seq > before.lineage.trained_on["events"], 1, -1).cumsum()).argmin()
         new = len(reading.log(Events.of(events[int(start) :]), numbers[start:], catalog, settings.events).item)
     if served is not None:
         catalog = _with_fading(catalog, history, reading.dated_from, shelf)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from warmfeed.data.errors import InputError, WarmfeedError
 
@@ -40,10 +40,19 @@ def files(source: str | os.PathLike[str]) -> list[File]:
         return [File.at(path)]
     else:
         paths = filter(Path.is_file, map(Path, sorted(glob.glob(str(path.absolute()), recursive=True))))  # noqa: PTH207
-        found = [File.at(one)._replace(stamp=f"{(now := one.stat()).st_size} {now.st_mtime_ns}") for one in paths]
+        found = [
+            File.at(one)._replace(stamp=f"{(now := one.stat()).st_size} {now.st_mtime_ns}")
+            for one in paths
+            if _is_data(str(one), one.stat().st_size)
+        ]
     if not found:
         raise InputError(f"No file matches {_SECRETS.sub('', text)}.")
     return found
+
+
+def _is_data(path: str, size: int | None) -> bool:
+    """Exporters leave empty parts, and markers such as _SUCCESS."""
+    return size != 0 and not Path(path).name.startswith(("_", "."))
 
 
 def _remote(url: str) -> list[File]:
@@ -51,9 +60,12 @@ def _remote(url: str) -> list[File]:
 
     with explained(url):
         system, path = fsspec.core.url_to_fs(url, skip_instance_cache=True)  # or it would remember old listings
-        found: dict[str, Any] = (
-            system.glob(path, detail=True) if "*" in path or "[" in path else {path: system.info(path)}
-        )
+        if glob.has_magic(path.partition("?")[0] if url.lower().startswith("http") else path):
+            found = {
+                name: facts for name, facts in system.glob(path, detail=True).items() if _is_data(name, facts["size"])
+            }
+        else:
+            found = {path: system.info(path)}
     return [
         File(
             _SECRETS.sub("", system.unstrip_protocol(name)),

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from warmfeed.data.errors import InputError
@@ -16,7 +18,7 @@ PIECE_ROWS = 100_000
 # A transaction may commit after one that drew a later number or time, so each run looks back this far.
 OVERLAP_IDS, OVERLAP_TIME = 10_000, timedelta(minutes=15)
 _TIME_AS_TEXT = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d")
-Mark = int | float | str | datetime
+Mark = int | str | datetime
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,13 @@ class Query:
                 result, read = connection.execute(self._statement(after)), 0
                 if len(set(names := list(result.keys()))) < len(names):
                     raise InputError(f"{self.name}: two of its columns have one name. Rename one with AS.")
+                if self.cursor and self.cursor not in names:
+                    raise InputError(f"{self.name} has no column {self.cursor!r} for a cursor.")
                 for rows in result.partitions(PIECE_ROWS):
                     records = [dict(zip(names, row, strict=True)) for row in rows]
                     marks = (row[self.cursor] for row in reversed(records)) if self.cursor else ()
-                    yield read_records(self.name, records, read), next((m for m in marks if m is not None), None)
+                    last = next((mark for mark in marks if mark is not None), None)
+                    yield read_records(self.name, records, read), None if last is None else self._mark(last)
                     read += len(rows)
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             raise InputError(
@@ -63,6 +68,18 @@ class Query:
         except sa.exc.SQLAlchemyError as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
             raise InputError(f"{self.name} cannot be run: {cause}.") from None
+
+    def _mark(self, value: object) -> Mark:
+        """Never in the future, or one row with a wrong date would hold back all that come after it."""
+        now = datetime.now(UTC)
+        if isinstance(value, int | float | Decimal):
+            return int(value)
+        if isinstance(value, date):
+            time = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+            return min(time, now if time.tzinfo else now.replace(tzinfo=None))
+        if isinstance(value, str) and (found := _TIME_AS_TEXT.match(value)):
+            return min(value, now.isoformat(found[1]))
+        raise InputError(f"The cursor {self.cursor!r} must be a number or a time that grows, not {str(value)!r:.60}.")
 
     def _url(self) -> Any:
         import sqlalchemy as sa
@@ -73,6 +90,8 @@ class Query:
             url = None
         if url is None or self.url.count("@") > 1:  # a message would quote a part of the password
             raise InputError("The URL cannot be read. Write postgresql://USER:PASSWORD@HOST/DATABASE, and an @ as %40.")
+        if url.get_backend_name() == "sqlite" and not url.query and not Path(url.database or "").is_file():
+            raise InputError(f"There is no database at {url.database}.")
         return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
 
     def _statement(self, after: Mark | None) -> Any:

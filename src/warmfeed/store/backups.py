@@ -34,7 +34,7 @@ def making(target: Path, source: Connections) -> Iterator[Path]:
         yield partial
         made = {"format": FORMAT, "made_at": datetime.now(UTC).isoformat(timespec="seconds")}
         copying.to_file(source, partial / STORE)
-        (partial / MANIFEST).write_text(json.dumps(made))
+        (partial / MANIFEST).write_text(json.dumps(made | {"bytes": (partial / STORE).stat().st_size}))
         put_in_place(partial, target)
     except OSError as error:
         raise WorkspaceError(f"The backup cannot be written to {target}: {error.strerror or error}.") from None
@@ -47,7 +47,8 @@ def manifest(folder: Path) -> dict[str, Any]:
         found = json.loads((folder / MANIFEST).read_bytes())
         if found["format"] > FORMAT:
             raise WorkspaceError(f"The backup {folder} was made by a newer release of Warmfeed. Upgrade to restore it.")
-        (folder / STORE).stat()
+        if (folder / STORE).stat().st_size != found["bytes"]:
+            raise WorkspaceError(f"The backup {folder} is damaged: {STORE} has not the size that it had.")
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{folder} is no backup: it lacks {MANIFEST} or {STORE}, or the first is damaged.") from None
     return found

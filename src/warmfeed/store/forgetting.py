@@ -7,11 +7,12 @@ import polars as pl
 import polars_hash as plh
 import sqlalchemy as sa
 
-from warmfeed.data.schemas import TIME
+from warmfeed.data.schemas import TIME, to_micros
 from warmfeed.data.table import Table
 from warmfeed.store import event_log, frames, history, upserts
 from warmfeed.store.tables import events, forgotten, served, users
 
+_WORD = r"""[^\s"',;:{}\[\]]+"""
 FORGOTTEN = pl.Schema({"key": pl.Int64(), "time": TIME})
 
 
@@ -46,8 +47,16 @@ def erase(connection: sa.Connection, ids: Sequence[str]) -> tuple[int, int | Non
     return count, min(filter(None, firsts), default=None)
 
 
-def marks_for(ids: Sequence[str]) -> pl.DataFrame:
-    return keys(pl.Series(ids, dtype=pl.String)).to_frame().with_columns(time=pl.lit(datetime.now(UTC), TIME))
+def marks_for(connection: sa.Connection, ids: Sequence[str]) -> pl.DataFrame:
+    """As of now, or of the user's last event if a clock or a zone has put that later."""
+    now, latest = datetime.now(UTC), sa.select(events.c.user_id, sa.func.max(events.c.timestamp))
+    queries = (
+        latest.where(events.c.user_id.in_(some)).group_by(events.c.user_id)
+        for some in frames.chunks(frames.possible_ids(ids))
+    )
+    last = {user_id: time for query in queries for user_id, time in connection.execute(query) if time}
+    times = pl.Series("time", [max(to_micros(now), last.get(user_id, 0)) for user_id in ids], pl.Int64)
+    return pl.DataFrame([keys(pl.Series(ids, dtype=pl.String)), times.cast(TIME)])
 
 
 def keep(connection: sa.Connection, marks: pl.DataFrame) -> None:
@@ -59,15 +68,27 @@ def listed(connection: sa.Connection) -> pl.DataFrame:
     return frames.fetch(connection, frames.select(forgotten, FORGOTTEN), FORGOTTEN)
 
 
+def among(connection: sa.Connection, ids: pl.Series) -> pl.DataFrame:
+    """Each `user_id` of these that was forgotten, with the `time`."""
+    hashed = pl.DataFrame([ids := ids.drop_nulls().unique().alias("user_id"), keys(ids)])
+    return hashed.join(frames.fetch_by_id(connection, forgotten.c.key, hashed["key"].to_list(), FORGOTTEN), on="key")
+
+
+def unnamed(connection: sa.Connection, rejects: pl.DataFrame) -> pl.DataFrame:
+    """The rejected rows that name nobody forgotten. Any cell counts, or for a row with none, any word of its cause."""
+    cells = [column.str.strip_chars().str.strip_prefix("'") for column in rejects.get_columns()[3:]]
+    words = pl.col("cause").str.extract_all(_WORD)
+    both = rejects.select(pl.concat_list(*cells, pl.lit(None, pl.String)).list.drop_nulls().alias("said"), words)
+    said = both.select(pl.when(pl.col("said").list.len() > 0).then("said").otherwise("cause")).to_series()
+    gone = among(connection, said.explode())["user_id"].implode()
+    return rejects.filter(~said.list.eval(pl.element().is_in(gone)).list.any().fill_null(False))
+
+
 def without_forgotten(connection: sa.Connection, table: Table) -> Table:
-    """One who comes back under the same id is a new user: events after the erasure count, and then a profile."""
-    ids = table.rows["user_id"].unique()
-    hashed = pl.DataFrame([ids, keys(ids)])
-    gone = hashed.join(frames.fetch_by_id(connection, forgotten.c.key, hashed["key"].to_list(), FORGOTTEN), on="key")
+    """One who comes back under the same id is a new user, whose events after the erasure count."""
+    gone = among(connection, table.rows["user_id"])
     if gone.is_empty():
         return table
-    if table.kind == "users":
-        gone = gone.filter(~pl.col("user_id").is_in(known(connection, gone["user_id"].to_list())))
     erased_at = table.rows.select("user_id").join(gone, on="user_id", how="left", maintain_order="left")["time"]
     is_later = (table.rows["timestamp"] > erased_at).fill_null(False) if table.kind == "events" else False
     return table.where(erased_at.is_null() | is_later)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from warmfeed.data.schemas import to_micros
 from warmfeed.store import dialect, event_log, media, origins, reviews, upserts
 from warmfeed.store.connections import Connections
-from warmfeed.store.tables import counters, events, holds, items, served
+from warmfeed.store.tables import counters, events, items, served
 
 ROWS = 8_000
 
@@ -30,16 +30,16 @@ class Retention:
         old = sa.select(events.c.seq).where(events.c.timestamp < to_micros(before))
         return self._in_turns(old, lambda connection, seqs: event_log.remove(connection, events.c.seq.in_(seqs)))
 
-    def items(self, before: datetime) -> int:
-        """Those that expired by then. No list can have them, so they leave no tombstone."""
+    def items(self, before: datetime, upto: int | None) -> int:
+        """Those that expired by then, and have not changed since the revision `upto`. They leave no tombstone."""
 
         def remove(connection: sa.Connection, ids: list[str]) -> None:
             media.erase(connection, ids)
             reviews.erase(connection, ids)
-            for column in (holds.c.item_id, items.c.item_id):
-                upserts.delete(connection, column, ids)
+            upserts.delete(connection, items.c.item_id, ids)
 
-        return self._in_turns(sa.select(items.c.item_id).where(items.c.expires_at < to_micros(before)), remove)
+        old = sa.select(items.c.item_id).where(items.c.expires_at < to_micros(before))
+        return self._in_turns(old if upto is None else old.where(items.c.revision <= upto), remove)
 
     def _in_turns(self, old: sa.Select, remove: Callable[[sa.Connection, list], object]) -> int:  # type: ignore[type-arg]
         total, count = 0, ROWS

@@ -7,9 +7,11 @@ import logging
 import os
 import re
 import shutil
+import tomllib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -34,7 +36,7 @@ SERVING = "serving.lock"
 KNOWN = "backups"  # the note of where they were made
 _KEYS, _PLACES = ("api-key", "read-key"), "workspace.json"
 # A restored copy must not reach into the database or the folders of the original.
-_ELSEWHERE = re.compile(r"""(?m)^[ \t]*["']?(database_url|snapshot_folder|learned_folder)["']?[ \t]*=.*\n?""")
+_ELSEWHERE = re.compile(r"""(?m)^[ \t#]*["']?(database_url|snapshot_folder|learned_folder)["']?[ \t]*=.*\n?""")
 
 
 def backup(workspace: Folder, target: Path) -> dict[str, Any]:
@@ -78,14 +80,20 @@ def restore(workspace: Folder, source: Path, replace: bool) -> dict[str, Any]:
             file = Path(shutil.copyfile(source / backups.STORE, Path(scratch, "store")))
             with closing(Store(dialect.sqlite_url(file))) as staged:  # which migrates it, or refuses it
                 earlier, marks = _set_aside(workspace, replace)
-                has_settings = (workspace.path / FILE_NAME).exists()
-                parts = _parts(workspace.path, workspace.settings if has_settings else Settings.load(source))
-                erased = _forget_again(staged, pl.concat([marks, *map(backups.forgotten_in, (source, workspace.path))]))
-                _adapt(staged, source, parts["uploads"], [source, *filter(None, [earlier])])
+                known = known_backups(workspace) if earlier else []
+                _put_settings(source, workspace.path)
+                parts = _parts(workspace.path, Settings.load(workspace.path))
+                erased = _forget_again(
+                    staged, marks := pl.concat([marks, *map(backups.forgotten_in, (source, workspace.path))])
+                )
+                backups.add_forgotten(
+                    workspace.path, marks.join(backups.forgotten_in(workspace.path), on=marks.columns, how="anti")
+                )
+                _adapt(staged, source, parts["uploads"], [source, *known])
                 _put_store(staged, file, workspace)
             if (source / _PLACES).exists():  # one that was made before a migration holds the store alone
                 shutil.rmtree(parts["learned"], ignore_errors=True)
-            for name, path in (parts | ({} if has_settings else {FILE_NAME: workspace.path / FILE_NAME})).items():
+            for name, path in parts.items():
                 _copy(source / name, path)
             workspace.snapshots.clear()
             number = Snapshots(source / "snapshots").copy_served(workspace.snapshots)
@@ -112,11 +120,14 @@ def move(workspace: Folder, url: str) -> dict[str, Any]:
                 counts = copying.copy_tables(old, new)
             written = settings.read_text("utf-8-sig") if settings.exists() else ""
             before = _ELSEWHERE.sub(lambda line: "" if line[1] == "database_url" else line[0], written)
-            (partial := settings.with_name(".settings.partial")).touch(0o600)
-            partial.write_text(f"database_url = {json.dumps(url)}\n{before}", "utf-8")
-            put_in_place(partial, settings)
-        with backups.making(kept := _unasked(workspace, "sqlite"), source.connections):
-            pass
+            with backups.making(kept := _unasked(workspace, "sqlite"), source.connections):
+                pass
+            _write_settings(workspace.path, f"database_url = {json.dumps(url)}\n{before}")
+            for table, verb in product(counts, ("INSERT", "UPDATE", "DELETE")):  # for processes that have it open
+                refusal = "SELECT RAISE(ABORT, 'it has moved to PostgreSQL, so open the workspace again')"
+                old.exec_driver_sql(
+                    f"CREATE TRIGGER moved_{table}_{verb} BEFORE {verb} ON {table} BEGIN {refusal}; END"
+                )
         workspace.reopen()
         _remove_sqlite(workspace)
     return {"rows": {name: counts[name] for name in ("items", "events", "users", "triples")}, "old_store": str(kept)}
@@ -156,11 +167,29 @@ def _unasked(workspace: Folder, name: str) -> Path:
     return workspace.path / BACKUPS / f"{name}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
 
 
+def _put_settings(source: Path, folder: Path) -> None:
+    """The backup's, unless the folder has any of its own beyond where things are kept."""
+    own = (folder / FILE_NAME).read_text("utf-8-sig") if (folder / FILE_NAME).exists() else ""
+    if (source / FILE_NAME).exists() and not tomllib.loads(_ELSEWHERE.sub("", own)):
+        _write_settings(folder, own + "\n" * bool(own) + (source / FILE_NAME).read_text("utf-8"))
+
+
+def _write_settings(folder: Path, text: str) -> None:
+    (partial := folder / ".settings.partial").touch(0o600)
+    partial.write_text(text, "utf-8")
+    put_in_place(partial, folder / FILE_NAME)
+
+
 def _set_aside(workspace: Folder, replace: bool) -> tuple[Path | None, pl.DataFrame]:
     """Back up what is there now. Gives where, and whom it has forgotten."""
     try:
         if not workspace.exists or _is_empty(workspace.store):
             return None, forgetting.FORGOTTEN.to_frame()
+        if workspace.settings.database_url and not workspace.snapshots.numbers():
+            raise InputError(
+                f"The database that WARMFEED_DATABASE_URL or {FILE_NAME} names holds the store of another workspace. "
+                "Unset it, or name an empty one."
+            )
         if not replace:
             raise InputError(f"{workspace.path} already holds a store. Restore to a new folder, or give --replace.")
         backup(workspace, earlier := _unasked(workspace, "before-restore"))

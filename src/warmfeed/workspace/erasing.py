@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import logging
-import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +15,18 @@ import polars as pl
 from warmfeed.build.lineage import Lineage
 from warmfeed.data.writers import replacing
 from warmfeed.store import backups, forgetting
+from warmfeed.store.database import Store
 from warmfeed.workspace.backing_up import known_backups
 from warmfeed.workspace.folder import Folder
-from warmfeed.workspace.loading import SPOOL
+from warmfeed.workspace.loading import remove_abandoned
 
 log = logging.getLogger(__name__)
-ABANDONED_SECONDS = 2 * 86400
 
 
 def forget(workspace: Folder, user_ids: Sequence[str], by: str) -> dict[str, Any]:
     """The workspace and its backups list them too, so that restoring an older store erases them again."""
-    marks = forgetting.marks_for(user_ids)
+    with workspace.store.connections.open() as connection:
+        marks = forgetting.marks_for(connection, user_ids)
     erased = workspace.store.forget(user_ids, marks)
     workspace.store.changes.add(by, "erase a user" if len(user_ids) == 1 else f"erase {len(user_ids):,} users")
     for folder in (workspace.path, *known_backups(workspace)):
@@ -36,7 +37,8 @@ def forget(workspace: Folder, user_ids: Sequence[str], by: str) -> dict[str, Any
                 "%s cannot be written (%s). If you restore it elsewhere, forget them again.", folder, error.strerror
             )
     for path in (workspace.path / "rejects").glob("*.csv"):
-        _without_rows_of(user_ids, path)
+        _clean(workspace.store, path)
+    remove_abandoned(workspace.path)
     counts = {"users": erased.users, "not_found": len(user_ids) - erased.users, "events": erased.events}
     return counts | _snapshots(workspace, erased.first_event)
 
@@ -44,6 +46,7 @@ def forget(workspace: Folder, user_ids: Sequence[str], by: str) -> dict[str, Any
 def _snapshots(workspace: Folder, first_event: int | None) -> dict[str, Any]:
     """A retraining or a refresh inherits what its model was trained on, until a build starts from nothing."""
     manifests, settings = workspace.snapshots.manifests(), workspace.settings
+    first_event = 1 if settings.retention.event_days else first_event  # their first may have been pruned
     trained = [number for number, held in manifests.items() if first_event and held["marks"]["events"] >= first_event]
     if not trained:
         return {"snapshots": [], "trained_anew_from": None, "snapshots_go": None}
@@ -58,27 +61,24 @@ def _snapshots(workspace: Folder, first_event: int | None) -> dict[str, Any]:
     return {"snapshots": trained, "trained_anew_from": due, "snapshots_go": going}
 
 
-def _without_rows_of(user_ids: Sequence[str], path: Path) -> None:
-    """A rejected row may not have split into its columns, so any cell counts, after the line, column and cause."""
-    rows = pl.read_csv(path, infer_schema=False, glob=False)
-    cells = (column.str.strip_chars().str.strip_prefix("'") for column in rows.get_columns()[3:])
-    if (
-        rows.width > 3
-        and (theirs := pl.select(pl.any_horizontal(cell.is_in(user_ids) for cell in cells)).to_series()).any()
-    ):
-        with replacing(path) as file:
-            rows.filter(~theirs.fill_null(False)).write_csv(file)
+def _clean(store: Store, rejects: Path) -> None:
+    rows = pl.read_csv(rejects, infer_schema=False, glob=False)
+    with store.connections.open() as connection:
+        kept = forgetting.unnamed(connection, rows)
+    if kept.height < rows.height:
+        with replacing(rejects) as file:
+            kept.write_csv(file)
 
 
 def prune(workspace: Folder) -> dict[str, int]:
     """Served lists always; events and expired items only where the settings give them a retention."""
     settings, retention, now = workspace.settings, workspace.store.retention, datetime.now(UTC)
-    for spool in workspace.path.glob(f"{SPOOL}*"):  # of imports that were killed
-        if spool.stat().st_mtime < time.time() - ABANDONED_SECONDS:
-            shutil.rmtree(spool, ignore_errors=True)
-    limits = {
+    remove_abandoned(workspace.path)
+    # A snapshot that has not seen an item expire would go on serving it, and find no row to tell it otherwise.
+    seen = min((held["marks"]["items"] for held in workspace.snapshots.manifests().values()), default=None)
+    limits: dict[str, tuple[Callable[[datetime], int], float | None]] = {
         "served_lists": (retention.served, settings.server.keep_served_days),
         "events": (retention.events, settings.retention.event_days),
-        "items": (retention.items, settings.retention.expired_item_days),
+        "items": (partial(retention.items, upto=seen), settings.retention.expired_item_days),
     }
     return {name: drop(now - timedelta(days)) if days else 0 for name, (drop, days) in limits.items()}

@@ -17,7 +17,8 @@ from warmfeed.data.readers import ReadOptions, Source, Table, read_table
 from warmfeed.data.schemas import ReadKind
 from warmfeed.data.settings import EventSettings
 from warmfeed.data.writers import write_table
-from warmfeed.store.database import Added
+from warmfeed.store import forgetting
+from warmfeed.store.database import Added, Store
 
 log = logging.getLogger(__name__)
 
@@ -97,12 +98,14 @@ class Account:
         self.origin, self.forgotten = added.origin if self.kind == "events" else None, self.forgotten + added.forgotten
         self._warn(held_back(replace(added, forgotten=0)))
 
-    def keep_rejects(self, folder: Path) -> None:
+    def keep_rejects(self, folder: Path, store: Store) -> None:
         if self._rejects:
             folder.mkdir(exist_ok=True)
             name = f"{self.kind}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}.csv"
             self.rejects_file = self.rejects_file or folder / name
-            write_table(pl.concat(self._rejects, how="diagonal"), self.rejects_file)
+            with store.connections.open() as connection:
+                rows = forgetting.unnamed(connection, pl.concat(self._rejects, how="diagonal"))
+            write_table(rows, self.rejects_file)
 
     @staticmethod
     def report(accounts: Sequence[Account]) -> pl.DataFrame:

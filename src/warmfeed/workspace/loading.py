@@ -6,16 +6,18 @@ import hashlib
 import json
 import logging
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
+from filelock import FileLock
 
 from warmfeed.data.errors import InputError, WorkspaceError
 from warmfeed.data.places import File, files
@@ -23,7 +25,7 @@ from warmfeed.data.queries import Mark, Query
 from warmfeed.data.readers import ReadOptions, Source, checked, read_pieces, read_table
 from warmfeed.data.schemas import Kind
 from warmfeed.data.settings import Settings
-from warmfeed.data.table import Table
+from warmfeed.data.table import IGNORED, Table
 from warmfeed.store.database import Added, Store
 from warmfeed.store.dialect import give_way
 from warmfeed.store.event_log import Repeats, content_keys
@@ -33,7 +35,7 @@ log = logging.getLogger(__name__)
 
 AT_ONCE = 100_000  # events in one transaction, once the log is so long that others are likely to be writing
 LONG_LOG = 5_000_000
-SPOOL = ".import-"
+_SPOOL, _LOCK = ".import-", "lock"
 
 
 @dataclass
@@ -82,7 +84,7 @@ class Loading:
             if whole:
                 store = self._store
                 for account, _ in whole:
-                    account.keep_rejects(self.folder / "rejects")
+                    account.keep_rejects(self.folder / "rejects", self._store)
                 tables_ = [self._retained(*pair) for pair in whole]
                 for (account, _), added in zip(whole, store.add(tables_, imported=True), strict=True):
                     account.stored(added)
@@ -92,7 +94,7 @@ class Loading:
                     if count > done:
                         self._add(account, table)
                         self._note(resumed and f"{resumed} pieces", str(count))
-                account.keep_rejects(self.folder / "rejects")
+                account.keep_rejects(self.folder / "rejects", self._store)
 
     def _files(self, kind: Kind, found: list[File]) -> None:
         known = 0
@@ -118,9 +120,15 @@ class Loading:
                     raise InputError(
                         f"{error}\nThe rows of earlier pieces are stored." if account.new else error
                     ) from None
+                if (
+                    kind == "events"
+                    and table.columns.get(query.cursor or "") == IGNORED
+                    and "event_id" not in table.given
+                ):
+                    raise InputError(f"Equal events could not be told apart. Give --column {query.cursor}=event_id.")
                 if self.opened:
                     self._add(account, spool.keyed(table))
-                    account.keep_rejects(self.folder / "rejects")
+                    account.keep_rejects(self.folder / "rejects", self._store)
                     self._note(name if mark is not None else None, _encoded(mark))
         if not account.kind:
             account.kind, account.name = kind, query.name
@@ -174,6 +182,7 @@ class _Spool:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if "_folder" in vars(self):
             self._folder.cleanup()
+            self._lock.release()
         if isinstance(error, OSError):
             raise WorkspaceError(f"The import cannot write to {self._workspace}: {error.strerror or error}.") from None
 
@@ -196,16 +205,25 @@ class _Spool:
     def _folder(self) -> TemporaryDirectory[str]:
         assert self._workspace is not None
         self._workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return TemporaryDirectory(prefix=SPOOL, dir=self._workspace)
+        folder = TemporaryDirectory(prefix=_SPOOL, dir=self._workspace)
+        self._lock = FileLock(Path(folder.name, _LOCK))
+        self._lock.acquire()
+        return folder
 
     @cached_property
     def _repeats(self) -> Repeats:
         return Repeats(Path(self._folder.name))
 
 
+def remove_abandoned(workspace: Path) -> None:
+    """What imports that were killed have left."""
+    for lock in workspace.glob(f"{_SPOOL}*/{_LOCK}"):
+        with suppress(OSError), FileLock(lock, timeout=0):
+            shutil.rmtree(lock.parent)
+
+
 def _encoded(mark: object) -> str:
-    mark = int(mark) if isinstance(mark, Decimal) else mark
-    return json.dumps({"time": mark.isoformat()} if isinstance(mark, date) else {"value": mark}, default=str)
+    return json.dumps({"time": mark.isoformat()} if isinstance(mark, date) else {"value": mark})
 
 
 def _decoded(noted: str | None) -> Mark | None:

@@ -47,7 +47,9 @@ class UpkeepVerbs(Folder):
         if users is not None:
             return erasing.forget(self, self._read("requests", users, columns).rows["user_id"].unique().to_list(), by)
         if not self.store.known_users([user := arguments.one_id(user_id, "user")]):
-            raise NotFoundError(f"The user {user_id!r:.200} was not found.")
+            raise NotFoundError(
+                f"The user {user_id!r:.200} was not found. An id in a table of users need not be known."
+            )
         return erasing.forget(self, [user], by)
 
     def imports(self) -> pl.DataFrame:

@@ -300,3 +300,26 @@ def test_a_zone_that_is_a_bare_offset_is_read(tmp_path):
     frame.to_parquet(tmp_path / "items.parquet")
     for source in (pa.table(frame), tmp_path / "items.parquet"):
         assert read_table("items", source).rows["published_at"][0].isoformat() == "2024-05-31T13:00:00+00:00"
+
+
+@pytest.mark.parametrize("separator", ["::", "\t", ",", "|"])
+def test_a_file_with_no_header_is_read_by_the_places_of_its_columns(save, separator):
+    rows = [("1", "Heat: a film (1995)", "Action"), ("2", "Up", "")]
+    path = save("".join(separator.join(row) + "\n" for row in rows), "movies.dat")
+    with pytest.raises(InputError, match="column1=item_id"):
+        read_table("items", path)
+    table = read_table("items", path, ReadOptions({"column1": "item_id", "column2": "title", "column3": "tags"}))
+    assert table.rows.select("item_id", "title").rows() == [row[:2] for row in rows]
+
+
+def test_columns_of_flags_become_events_and_milliseconds_become_seconds(save):
+    path = save("user_id,item_id,event_id,is_like,is_hate,play_time_ms\nu,a,1,1,0,1500\nu,b,2,?,0,0\nu,c,3,0,1,\n")
+    assert "'is_like=event:like'" in " ".join(read_table("events", path).notes)
+    columns = {"is_like": "event:like", "is_hate": "event:Dislike", "play_time_ms": "watch_time"}
+    table = read_table("events", path, ReadOptions(columns, skip_bad_rows=True))
+    assert table.rows.select("item_id", "event", "event_id", "watch_time").rows() == [
+        ("a", "click", "1", 1.5),
+        ("a", "like", "1/like", None),
+        ("c", "click", "3", None),
+        ("c", "dislike", "3/dislike", None),
+    ]

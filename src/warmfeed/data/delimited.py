@@ -15,6 +15,7 @@ from warmfeed.data.schemas import MAX_COLUMNS
 from warmfeed.data.sheet import Sheet, by_header, row_numbers
 
 _SEPARATORS = ",;\t|"
+_NUMBERED = [f"column{place}" for place in range(1, MAX_COLUMNS + 2)]
 _LINE_BREAK = r"\r\n|\r|\n"
 _BLOCK_BYTES = 1 << 24
 _TOO_LONG = "a row is longer than the limit of 16 MB, or has a quote that is never closed."
@@ -29,14 +30,24 @@ class Layout(NamedTuple):
     header: list[str]
     lines: int  # up to the header's end
     start: int  # of the rows, in bytes
+    colons: bool = False  # whether `::` stands for the separator
 
     @classmethod
     def of(cls, name: str, data: bytes, headers: Headers, usual_separator: str) -> "Layout":
         """The header is the early row, under any usual separator, that best names our columns."""
         separator, header, lines = _find_header(data, headers, usual_separator)
+        colons = False
+        if (
+            not headers.likeness(header)[0] and headers.likeness(_NUMBERED)[0]
+        ):  # it has none, and they are named by place
+            first = next(line for line in _text(data) if line.strip())
+            first = first.replace("::", "\t") if (colons := "::" in first and "\t" not in first) else first
+            widths = {one: len(next(csv.reader([first], delimiter=one))) for one in ("\t" if colons else _SEPARATORS)}
+            separator = "\t" if widths["\t"] > 1 else max(widths, key=widths.__getitem__)
+            header, lines = _NUMBERED[: widths[separator]], 0
         if len(header) > MAX_COLUMNS:
             raise InputError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
-        return cls(separator, header, lines, _length(data, lines))
+        return cls(separator, header, lines, _length(data, lines), colons)
 
     def whole_rows(self, body: bytes) -> int:
         """The bytes of all its rows but a last one, which may go on inside quotes."""
@@ -52,6 +63,7 @@ class Layout(NamedTuple):
 def read_delimited(name: str, body: bytes, layout: Layout, before: int) -> Sheet:
     """UTF-8 rows that follow line `before`."""
     separator, header = layout.separator, layout.header
+    body = body.replace(b"::", b"\t") if layout.colons else body
     quoted = b'"' in body and _is_quoted(name, body, separator, before)
     if quoted and f'{separator} "'.encode() in body:
         body = _without_padding(body, separator)

@@ -7,7 +7,7 @@ from functools import cache
 
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import ATTRIBUTES, ID_COLUMNS, MAX_COLUMNS, READ_SCHEMAS, REQUIRED, ReadKind
-from warmfeed.data.table import ATTRIBUTE, IGNORED
+from warmfeed.data.table import ATTRIBUTE, FLAG, IGNORED
 
 HEADER_SEARCH_ROWS = 50
 
@@ -18,7 +18,7 @@ _ROW_NUMBERS = ("unnamed1", "unnamed:0")
 
 # Never mapped unasked, since a guess can be wrong; they only prompt a note.
 _LOOKALIKES = {
-    "timestamp": r"ts|when|created|(?!watch|play|dwell|view|read|stay).*(time|date|timestamp|edat)(ms|s|utc)?|时间",
+    "timestamp": r"ts|when|created|(?!watch|play|dwell|view|read|.*stay).*(time|date|timestamp|edat)(ms|s|utc)?|时间",
     "event": r"(event|action|feedback|behaviou?r|interaction)(type|name)?|type",
     "rating": r"stars|score|ratings",
     "clicked": r"(is)?click(ed)?|label",
@@ -29,11 +29,17 @@ _LOOKALIKES = {
     "category": r"categories",
     "language": r"lang|locale",
     "author": r"(author|creator|uploader)(id|name)?",
-    "published_at": r"(publish|published|pub|created|create|upload|uploaded|release)(at|on|date|time)?|date|timestamp",
+    "published_at": r"(publish(ed)?|pub|created?|upload(ed)?|release)(at|on|dt|date|time)?|date|timestamp",
     "expires_at": r"(expires?|expiry|expiration)(at|on|date|time)?",
     "duration": r"length|duration(ms|s|sec|secs|seconds)",
     "hidden": r"ishidden|(is)?deleted",
     "vector": r"embeddings?",
+    f"{FLAG}like": r"(is)?liked?",
+    f"{FLAG}dislike": r"(is)?(dislike|hate)d?",
+    f"{FLAG}share": r"(is)?(shared?|forward(ed)?)",
+    f"{FLAG}follow": r"(is)?follow(ed)?",
+    f"{FLAG}comment": r"iscomment|commented",
+    f"{FLAG}long_view": r"(is)?longview",
 }
 
 
@@ -57,6 +63,9 @@ class Headers:
         self._mapped: dict[str, str] = {}
         for theirs, ours in mapping.items():
             target = next((name for name in _TARGETS if fold(name) == fold(ours)), None)
+            if ours.lower().startswith(FLAG) and (event := ours[len(FLAG) :].strip()):
+                self._mapped |= {fold(theirs): FLAG + event} if kind == "events" else {}
+                continue
             if target is None:
                 raise InputError(
                     f"--column {theirs}={ours}: no table has a column {ours!r}. "
@@ -87,13 +96,16 @@ class Headers:
                 found = ", ".join(repr(header[:40]) for header in headers[:20]) or "none"
                 raise InputError(
                     f"{name} has no {' or '.join(group)} column, which {self._kind} need. Its columns are: {found}. "
-                    f"Name yours with --column THEIRS={group[0]}."
+                    f"Name yours with --column THEIRS={group[0]}, "
+                    f"or in a file with no header by its place, as in column1={group[0]}."
                 )
         return columns
 
     def lookalikes(self, columns: Mapping[str, str]) -> list[str]:
         """Notes on attributes that look like a column which the source otherwise lacks."""
-        missing = [ours for ours in _LOOKALIKES if ours in self._schema and ours not in columns.values()]
+        missing = [
+            ours for ours in _LOOKALIKES if ours.partition(":")[0] in self._schema and ours not in columns.values()
+        ]
         return [
             f"{header!r} is only kept as an attribute. If it is the {ours} column, add --column '{header}={ours}'."
             for header, read_as in columns.items()

@@ -1,6 +1,7 @@
 """Reading any source into a checked table of canonical columns."""
 
 import os
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import reduce
@@ -20,7 +21,7 @@ from warmfeed.data.rejects import Faults
 from warmfeed.data.schemas import ATTRIBUTES, DEFAULTS, ID_COLUMNS, READ_SCHEMAS, REQUIRED, TIME, ReadKind, nulls
 from warmfeed.data.sheet import Sheet
 from warmfeed.data.sources import Source, open_file, open_rows
-from warmfeed.data.table import ATTRIBUTE, IGNORED, ReadOptions, Table
+from warmfeed.data.table import ATTRIBUTE, FLAG, IGNORED, ReadOptions, Table
 from warmfeed.data.times import parse_times
 from warmfeed.data.values import (
     Fault,
@@ -37,6 +38,10 @@ __all__ = ["ReadOptions", "Source", "Table", "checked", "read_pieces", "read_tab
 
 _DEFAULT_OPTIONS = ReadOptions()
 _TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
+_LENGTHS, _IN_MILLISECONDS = (
+    ("duration", "watch_time"),
+    re.compile(r"(?i:[\W_](ms|millis\w*)\W*$)|[a-z](Ms|Millis\w*)$"),
+)
 _NO_ROWS = "It has no rows."
 # Years, spreadsheet day numbers and counters all land before this when they are read as epoch seconds.
 _SUSPECT_TIMES = (datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 3, tzinfo=UTC))
@@ -66,9 +71,13 @@ def checked(kind: ReadKind, name: str, sheet: Sheet, options: ReadOptions, folde
     values: dict[str, pl.Series] = {}
     further: dict[str, pl.Series] = {}
     omitted: dict[str, pl.Series] = {}
+    flags: list[tuple[str, pl.Series]] = []
     for header, ours in columns.items():
         cells = sheet.cells[header]
         if ours == IGNORED:
+            continue
+        if ours.startswith(FLAG):
+            flags.append((ours.removeprefix(FLAG), faults.note(header, parse_flags(as_text(cells)))))
             continue
         if ours == ATTRIBUTE:
             further[header] = faults.note(header, _parse(ATTRIBUTE, pl.String(), cells, options, folder, name))
@@ -78,6 +87,8 @@ def checked(kind: ReadKind, name: str, sheet: Sheet, options: ReadOptions, folde
         if schema[ours] != pl.List:
             faults.refuse_nested(header)
         column = faults.note(header, _parse(ours, schema[ours], cells, options, folder, f"{name}, column {header!r}"))
+        if ours in _LENGTHS and _IN_MILLISECONDS.search(header):
+            column = column / 1000
         spellings = [other for other in columns if columns[other] == ours]
         values[ours] = _combine(name, spellings, values[ours], column) if ours in values else column
         if all(other in sheet.omitted for other in spellings):
@@ -90,6 +101,11 @@ def checked(kind: ReadKind, name: str, sheet: Sheet, options: ReadOptions, folde
     rows = _complete(kind, values, len(sheet.lines))
     if kept is not None:
         rows, omitted = rows.filter(kept), {key: mask.filter(kept) for key, mask in omitted.items()}
+    if flags:
+        rows, omitted = (
+            _with_flagged(rows, [(name, held if kept is None else held.filter(kept)) for name, held in flags]),
+            {},
+        )
     given = tuple(column for column in schema if column in values)
     notes = (*sheet.notes, *headers.lookalikes(columns), *_doubts(kind, rows, given))
     return Table(kind, name, rows, given, columns, rejects, tuple(f"{name}: {note}" for note in notes), omitted)
@@ -110,7 +126,7 @@ def _parse(
             faults = (*faults, Fault(small, "is too small for epoch seconds; write a date, or leave it empty"))
         return Parsed(times, faults)
     if dtype == pl.Float64:
-        return parse_seconds(cells) if ours in ("duration", "watch_time") else parse_numbers(cells)
+        return parse_seconds(cells) if ours in _LENGTHS else parse_numbers(cells)
     if dtype == pl.List:
         return parse_vectors(cells) if ours == "vector" else parse_tags(cells)
     text = as_text(cells)
@@ -157,6 +173,18 @@ def _complete(kind: ReadKind, values: dict[str, pl.Series], height: int) -> pl.D
             column = column.fill_null(defaults[ours])
         columns.append(column.alias(ours))
     return pl.DataFrame(columns)
+
+
+def _with_flagged(rows: pl.DataFrame, flags: list[tuple[str, pl.Series]]) -> pl.DataFrame:
+    """Each event is followed by one for each of its flags. Those are not overruled by a click or a time watched."""
+    parts = [rows := rows.with_row_index()]
+    for name, held in flags:
+        event = pl.lit(parse_event_names(pl.Series([name]))[0][0])
+        own = pl.exclude("query", "clicked", "watch_time", "rating", "value", "event", "event_id")
+        parts.append(
+            rows.filter(held.fill_null(False)).select(own, event=event, event_id=pl.col("event_id") + "/" + event)
+        )
+    return pl.concat(parts, how="diagonal").sort("index", maintain_order=True).drop("index")
 
 
 def _doubts(kind: ReadKind, rows: pl.DataFrame, given: tuple[str, ...]) -> list[str]:

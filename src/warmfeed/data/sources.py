@@ -20,6 +20,7 @@ from warmfeed.data.spreadsheet import read_spreadsheet
 
 PIECE_BYTES, PIECE_ROWS = 2**26, 1_000_000
 
+_ONLY_READ = re.compile(r"\.(txt|dat|data)(?=(\.gz)?$)", re.IGNORECASE)
 _FORMATS = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -53,7 +54,7 @@ def file_format(path: Path) -> tuple[str, bool]:
 
 def open_file(file: File, headers: Headers, kind: str) -> Iterator[Sheet]:
     """In pieces if it is large, unless it is a JSON document or a spreadsheet. There is always one."""
-    name, (form, zipped) = file.name, file_format(Path(file.name))
+    name, (form, zipped) = file.name, file_format(Path(_ONLY_READ.sub(".csv", file.name)))
     with explained(name), file.open() as raw:
         stream: IO[bytes] = gzip.GzipFile(fileobj=raw) if zipped else raw  # type: ignore[assignment]
         try:

@@ -12,6 +12,7 @@ DateOrder = Literal["day-first", "month-first"]
 
 ATTRIBUTE = "attribute"
 IGNORED = "ignored"
+FLAG = "event:"  # before the name of the further event that a true value stands for
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test browser check demo
+.PHONY: install test cluster browser check demo
 
 install: .venv/installed
 
@@ -13,7 +13,11 @@ install: .venv/installed
 	touch $@
 
 test: install
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile --ignore tests/browser
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile --ignore tests/browser --ignore tests/cluster
+
+# It starts two Ray nodes on loopback.
+cluster: install
+	$(BIN)/python -m pytest -q tests/cluster
 
 # It needs `chromium` on the PATH.
 browser: install

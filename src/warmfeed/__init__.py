@@ -1,6 +1,7 @@
 """Warmfeed: a self-hosted recommendation engine for short-video and news feeds."""
 
 import os
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from warmfeed.data.errors import BusyError, InputError, ModelError, NotFoundError, WarmfeedError, WorkspaceError
@@ -13,6 +14,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 if TYPE_CHECKING:
     from warmfeed.data.queries import Query
+    from warmfeed.numerics.cluster import on_ray
     from warmfeed.workspace.tagger import Tagger
     from warmfeed.workspace.verbs import Workspace
 
@@ -26,21 +28,18 @@ __all__ = [
     "WarmfeedError",
     "Workspace",
     "WorkspaceError",
+    "on_ray",
 ]
+# Loaded on first use, so that `warmfeed --help` imports nothing heavy.
+_LAZY = {
+    "Query": "data.queries",
+    "Tagger": "workspace.tagger",
+    "Workspace": "workspace.verbs",
+    "on_ray": "numerics.cluster",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that `warmfeed --help` imports nothing heavy.
-    if name == "Workspace":
-        from warmfeed.workspace.verbs import Workspace
-
-        return Workspace
-    if name == "Tagger":
-        from warmfeed.workspace.tagger import Tagger
-
-        return Tagger
-    if name == "Query":
-        from warmfeed.data.queries import Query
-
-        return Query
+    if name in _LAZY:
+        return getattr(import_module(f"warmfeed.{_LAZY[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -36,7 +36,7 @@ class Lineage:
     first_mark: int  # of the events
     events: int
     items: int
-    trees: int  # of its blender, or 0 if there was too little to train one on
+    trees: bool  # whether there was enough to train a blender on
     trained_on: Mapping[str, int]  # the marks at the last training, which a refresh leaves as they are
 
     @classmethod

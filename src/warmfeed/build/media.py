@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from warmfeed.data.settings import Settings
 from warmfeed.media.reader import MediaReader, Seen, is_url, remembering, stamp_of
+from warmfeed.numerics.cluster import cluster_cores, streamed
 from warmfeed.numerics.threads import cores
 from warmfeed.store.database import Store
 from warmfeed.store.media import SEEN
@@ -24,6 +25,7 @@ from warmfeed.store.media import SEEN
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 10.0
+FILES_FOR_A_CLUSTER, FILES_AT_ONCE = 200, 32
 FEW = 50  # files, whose order does not matter
 SPARE_PICTURES = 50_000  # that stay cached beside those of stored items
 # On one core, roughly, with the default models. The estimate is replaced by a measured one as soon as there is one.
@@ -75,12 +77,10 @@ class MediaQueue:
                 return
             files, results = self._in_order(waiting), _Results(self.store, waiting, mark)
             log.info("%s", self.cost(waiting))
-            self.reader.encoder.expect(files.height)
             prepare()
-            locations = takewhile(lambda _: time.monotonic() < until, files["location"])
             saved, started = time.monotonic(), 0.0
             try:
-                for done, row in enumerate(self.reader.read(locations, any(map(is_url, files["location"]))), 1):
+                for done, row in enumerate(self._read(files["location"], until), 1):
                     results.rows.append(row)
                     started = started or time.monotonic()
                     if time.monotonic() > saved + SAVE_SECONDS and done < files.height:
@@ -111,6 +111,18 @@ class MediaQueue:
             f"Reading {covers:,} covers and {videos:,} videos, the newest and most watched first: "
             f"roughly {_duration(seconds / threads)} on {threads} core{'s' * (threads > 1)}, beside any downloads"
         )
+
+    def _read(self, locations: pl.Series, until: float) -> Iterator[Seen]:
+        def in_time(_: object) -> bool:
+            return time.monotonic() < until
+
+        if len(locations) < FILES_FOR_A_CLUSTER or not cluster_cores():
+            self.reader.encoder.expect(len(locations))
+            return self.reader.read(takewhile(in_time, locations), any(map(is_url, locations)))
+        chunks = [
+            locations[start : start + FILES_AT_ONCE].to_list() for start in range(0, len(locations), FILES_AT_ONCE)
+        ]
+        return (row for _, rows in takewhile(in_time, streamed(self.reader.elsewhere(), chunks)) for row in rows)
 
     def _in_order(self, waiting: pl.DataFrame) -> pl.DataFrame:
         """The files, taken in turn from the newest items and from the most watched."""

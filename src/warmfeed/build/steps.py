@@ -38,10 +38,10 @@ from warmfeed.encoders.text import TextEncoder
 from warmfeed.evaluation.report import evaluate
 from warmfeed.evaluation.tags import evaluate_tags
 from warmfeed.feed.pipeline import Pipeline
+from warmfeed.numerics.cluster import cluster_cores
 from warmfeed.numerics.threads import cores
-from warmfeed.ranking.blender import Blender
 from warmfeed.ranking.holdout import Evidence
-from warmfeed.ranking.retraining import refreshed, retrained
+from warmfeed.ranking.retraining import on_new_events, refreshed, retrained
 from warmfeed.ranking.training import train
 from warmfeed.recall.catalog import COLUMNS
 from warmfeed.recall.sources import Sources
@@ -104,6 +104,8 @@ class Builder:
         started, encoder = time.monotonic(), self.encoder
         if encoder and only in (None, "feed"):
             encoder.asked = set()
+        if encoder and cluster_cores():  # all at once, so that each actor loads the model once
+            encoder.encode(item_texts(self.store.items(columns=("title", "description"))).drop_nulls().to_list())
         tagger, learned = self._served_tagger(), {}
         if only in (None, "signals"):
             refresh_entities(self.signals, encoder)
@@ -153,7 +155,7 @@ class Builder:
             model.tagger, self.vocabulary, self.settings.tags, encoder, self.settings.threads, sight, signals
         )
         material = read_store(self.store, self.settings, tagging, encoder, before=model)
-        model = _with(model, material, refreshed(material.evidence, model.pipeline.sources), model.pipeline.blender)
+        model = _with(model, material, refreshed(material.evidence, model.pipeline.sources))
         report = dict(zip(_REFRESHED, (_now(), round(time.monotonic() - started, 1)), strict=True))
         return replace(
             model,
@@ -262,8 +264,8 @@ class Builder:
         pipeline = Pipeline(sources, trained.blender)
         model = Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
         words = lexicon.learn(evidence.catalog, evidence.log, evidence.searches, encoder if revision else None)
-        relevance, marks = trained.blender.relevance, material.marks
-        sizes = marks.events, len(evidence.log.item), evidence.catalog.size, len(relevance.leaves) if relevance else 0
+        marks = material.marks
+        sizes = marks.events, len(evidence.log.item), evidence.catalog.size, trained.blender.relevance is not None
         lineage = Lineage(time.time(), effort or "quick", self._recipe(tagger), *sizes, asdict(marks))
         model = replace(model, lexicon=words, lineage=lineage)
         if self.sight and "picture" in evidence.catalog.frame.columns:
@@ -287,16 +289,12 @@ class Builder:
 
     def _gone_on(self, served: Model, tagger: TagModel, effort: Effort) -> Model:
         assert served.lineage is not None
-        encoder, (sources, blender) = (
-            self.encoder if served.text_model else None,
-            (served.pipeline.sources, served.pipeline.blender),
-        )
+        encoder, blender = self.encoder if served.text_model else None, served.pipeline.blender
         material = read_store(self.store, self.settings, self._tagging(tagger), encoder, before=served)
         evidence, threads = material.evidence, cores(self.settings.threads)
-        sources, blender, figures = retrained(
-            evidence, sources, blender, material.new, served.lineage.trees, effort, threads
-        )
-        model = _with(served, material, sources, blender)
+        going_on = evidence, served.pipeline.sources, blender, material.new
+        figures = on_new_events(*going_on, threads)
+        model = _with(served, material, retrained(*going_on, effort, threads))
         return replace(
             model,
             report=model.report | {"start": "warm", "on_new_events": figures, "searches": len(evidence.searches.user)},
@@ -347,10 +345,14 @@ class Builder:
         return model.over(catalog.updated(respelled(rows, self.vocabulary, catalog)))
 
 
-def _with(model: Model, material: Material, sources: Sources, blender: Blender) -> Model:
+def _with(model: Model, material: Material, sources: Sources) -> Model:
     report = model.report | _counts(material.evidence)
     return replace(
-        model, pipeline=Pipeline(sources, blender), reading=material.reading, marks=material.marks, report=report
+        model,
+        pipeline=Pipeline(sources, model.pipeline.blender),
+        reading=material.reading,
+        marks=material.marks,
+        report=report,
     )
 
 

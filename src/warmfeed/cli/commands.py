@@ -116,11 +116,12 @@ def build(
     media_minutes: Annotated[
         float | None, Option(help="The longest to spend on covers and videos that wait.", show_default=False)
     ] = None,
+    ray: o.Ray = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
     """Import any files given, train, and publish a snapshot."""
-    with warmfeed.Workspace(workspace) as opened:
+    with warmfeed.on_ray(ray), warmfeed.Workspace(workspace) as opened:
         run = partial(opened.build, columns=o.column_map(column), date_order=date_order, skip_bad_rows=skip_bad_rows)
         run = partial(run, effort=effort, only=only, unless_worse=unless_worse, media_minutes=media_minutes, anew=anew)
         emit_record(partial(run, items, events, graph, users), output)

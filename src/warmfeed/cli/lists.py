@@ -27,11 +27,12 @@ def recommend(
     recent: o.Recent = None,
     arm: Annotated[str | None, Option(help="The feed that this arm of the experiment serves.")] = None,
     column: o.Columns = None,
+    ray: o.Ray = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
     """The feed of one user, or of a file of users."""
-    with warmfeed.Workspace(workspace) as opened:
+    with warmfeed.on_ray(ray), warmfeed.Workspace(workspace) as opened:
         ask = partial(opened.recommend, user, requests=requests, n=n, channel=channel, plain=plain, arm=arm)
         wanted = o.filters(domain, language, category, tag, exclude)
         emit(partial(ask, recent=recent or (), columns=o.column_map(column), **wanted), output)

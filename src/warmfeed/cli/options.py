@@ -42,6 +42,7 @@ Database = Annotated[
 Cursor = Annotated[
     str | None, Option(metavar="COLUMN", help="A growing column of the query, to go on from the last import by.")
 ]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Work on a Ray cluster: auto, or HOST:PORT.")]
 Requests = Annotated[Path | None, _file("--requests", "Many users: user_id, and optionally domain.")]
 Pairs = Annotated[Path, _file("--pairs", "Rows of user_id and item_id.")]
 Columns = Annotated[

@@ -44,11 +44,12 @@ def tag(
 def media(
     minutes: Annotated[float | None, Option(help="Stop after so long; 0 only lists.", show_default=False)] = None,
     retry: Annotated[bool, Option("--retry", help="Try the failed ones again too.")] = False,
+    ray: o.Ray = None,
     workspace: o.Folder = o.DEFAULT_FOLDER,
     output: o.Output = None,
 ) -> None:
     """Read the stored items' covers and videos that wait, and list each with its state."""
-    with warmfeed.Workspace(workspace) as opened:
+    with warmfeed.on_ray(ray), warmfeed.Workspace(workspace) as opened:
         emit(partial(opened.media, minutes=minutes, retry=retry), output)
 
 

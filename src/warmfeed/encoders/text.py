@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +13,7 @@ from warmfeed.encoders.convert import FORMAT, converted
 from warmfeed.encoders.recipe import read_json
 from warmfeed.encoders.sources import WEIGHTS, Source, explained, open_source
 from warmfeed.nn.devices import gpu
+from warmfeed.numerics.cluster import cluster_cores, streamed
 from warmfeed.numerics.threads import cores
 from warmfeed.store.cache import VectorCache
 
@@ -20,7 +22,8 @@ if TYPE_CHECKING:
 
 # A few seconds of work: what a killed build loses, and how often progress is reported.
 _TEXTS_PER_STEP = 1024
-TEXTS_FOR_A_GPU = 4_000  # fewer are done on the CPU before a GPU has started
+TEXTS_FOR_A_GPU = TEXTS_FOR_A_CLUSTER = 4_000  # fewer are done here before either has started
+_Chunk = tuple[np.ndarray, list[bytes]]  # positions, and their texts
 
 
 class Tokens(NamedTuple):
@@ -156,17 +159,23 @@ class TextEncoder:
         done = len(contents) - len(missing)
         if progress:
             progress(done, len(contents))
-        self.expect(len(missing))
-        for start in range(0, len(missing), _TEXTS_PER_STEP):
-            step = missing[start : start + _TEXTS_PER_STEP]
-            batch = [contents[row] for row in step]
-            with self.explained():
-                vectors = self._load().encode([content.decode() for content in batch], cores(self._threads))
+        steps = np.split(missing, range(_TEXTS_PER_STEP, len(missing), _TEXTS_PER_STEP)) if len(missing) else []
+        chunks = [(step, [contents[row] for row in step]) for step in steps]
+        if len(missing) >= TEXTS_FOR_A_CLUSTER and cluster_cores():
+            results = streamed(partial(_elsewhere, self.model, self.revision, self._is_second), chunks)
+        else:
+            self.expect(len(missing))
+            results = ((chunk, self._encoded(chunk)) for chunk in chunks)
+        for (step, batch), vectors in results:
             if cache and keep:
                 cache.put(batch, vectors)
             yield step, vectors
             if progress:
-                progress(done + start + len(step), len(contents))
+                progress(done := done + len(step), len(contents))
+
+    def _encoded(self, chunk: _Chunk) -> np.ndarray:
+        with self.explained():
+            return self._load().encode([content.decode() for content in chunk[1]], cores(self._threads))
 
     def _cache(self, folder: Path) -> VectorCache:
         return VectorCache(
@@ -187,6 +196,13 @@ class TextEncoder:
 
     def explained(self) -> AbstractContextManager[None]:
         return explained("text", self.model, "second_text_model" if self._is_second else "text_model")
+
+
+def _elsewhere(model: str, revision: str, second: bool) -> Callable[[_Chunk], np.ndarray]:
+    """On one core of a cluster."""
+    encoder = TextEncoder(model, None, 1, revision, second)
+    encoder.expect(TEXTS_FOR_A_GPU)
+    return encoder._encoded
 
 
 def _content(text: str) -> bytes:

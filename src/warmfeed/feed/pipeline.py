@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,15 @@ class Pipeline:
     blender: Blender
     settings: Settings = field(default_factory=Settings)
     dated_from: float = -np.inf  # as in `Reading`
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a cluster, where what follows from these is found again."""
+        return Pipeline, (
+            self.sources,
+            self.blender,
+            self.settings.model_copy(update={"database_url": None}),
+            self.dated_from,
+        )
 
     @cached_property
     def rules(self) -> Rules:

@@ -1,7 +1,10 @@
 """Item-to-item links from who liked what, and in which order. `liked` is users x items, newest first."""
 
+from functools import partial
+
 import numpy as np
 
+from warmfeed.numerics.cluster import in_shards
 from warmfeed.numerics.rows import Array, Gate, Rows, top_products
 
 ITEMS_PER_USER = 200
@@ -14,7 +17,7 @@ def neighbours(liked: Rows, items: int, k: int) -> Rows:
     liked = liked.head(ITEMS_PER_USER)
     scale = (np.bincount(liked.columns, minlength=items) + 5.0) ** -0.35
     liked = liked.weighted(scale[liked.columns] * liked.sizes.repeat(liked.sizes) ** -0.075)
-    return top_products(liked.transposed(items), liked, _not_itself(items), k)
+    return _best(liked.transposed(items), liked, k)
 
 
 def transitions(liked: Rows, items: int, k: int, backward: float) -> Rows:
@@ -30,13 +33,20 @@ def transitions(liked: Rows, items: int, k: int, backward: float) -> Rows:
     links = Rows.from_matrix((counts + backward * counts.T).tocsr())
     fans: Array = np.bincount(liked.columns, minlength=items) + 3.0
     links = links.weighted(links.values * fans[links.owners] ** -0.6 * fans[links.columns] ** -0.3)
-    return top_products(Rows.singles(np.arange(items)), links, _not_itself(items), k)
+    return _best(Rows.singles(np.arange(items)), links, k)
 
 
 def two_hops(links: Rows, k: int) -> Rows:
     """Links of links, which reach items that no one user has put together."""
-    return top_products(links, links, _not_itself(links.height), k)
+    return _best(links, links, k)
 
 
-def _not_itself(items: int) -> Gate:
-    return Gate.open(items, Rows.singles(np.arange(items)))
+def _best(left: Rows, right: Rows, k: int) -> Rows:
+    """Of `left @ right`, which is items x items, with no item linked to itself."""
+    return in_shards(partial(_shard, left, right, k), left.height, len(left.columns))
+
+
+def _shard(left: Rows, right: Rows, k: int, items: slice) -> Rows:
+    own = np.arange(left.height)[items]
+    some = left if len(own) == left.height else left.take(own)
+    return top_products(some, right, Gate.open(left.height, Rows.singles(own)), k)

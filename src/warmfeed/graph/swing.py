@@ -6,10 +6,12 @@ the sum over pairs of users u, v who have both of `w(u) w(v) / (a2 + |I_u ∩ I_
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from warmfeed.numerics.cluster import in_shards
 from warmfeed.numerics.rows import Array, Rows, keep_best, kernel
 
 if TYPE_CHECKING:
@@ -26,22 +28,27 @@ def swing(matrix: csr_array, k: int = 50, users_per_item: int = 200, items_per_u
     # A user with one item is in no pair, and would only use up a place under the cap.
     liked = liked.where((liked.sizes > 1).repeat(liked.sizes))
     fans = liked.transposed(matrix.shape[1]).head(users_per_item)
-    return Rows(*_swing(liked.bounds, liked.columns, fans.bounds, fans.columns, weights, k, users_per_item))
+    return in_shards(partial(_shard, liked, fans, weights, k, users_per_item), fans.height, len(liked.columns))
+
+
+def _shard(liked: Rows, fans: Rows, weights: Array, k: int, cap: int, items: slice) -> Rows:
+    return Rows(*_swing(*liked[:2], *fans[:2], weights, k, cap, items.start, items.stop))
 
 
 @kernel
 def _swing(
-    liked_bounds: Array, liked: Array, fan_bounds: Array, fans: Array, weights: Array, k: int, cap: int
-) -> tuple[Array, Array, Array]:
-    items = len(fan_bounds) - 1
-    bounds = np.zeros(items + 1, np.int64)
-    columns, values = np.empty(items * k, np.int32), np.empty(items * k, np.float32)
+    liked_bounds: Array, liked: Array, fan_bounds: Array, fans: Array, weights: Array, k: int, cap: int,
+    start: int, stop: int,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    items, height = len(fan_bounds) - 1, stop - start
+    bounds = np.zeros(height + 1, np.int64)
+    columns, values = np.empty(height * k, np.int32), np.empty(height * k, np.float32)
     scores, wanted = np.zeros(items, np.float32), np.ones(items, np.bool_)
     # For the item in hand: each other item's share of its fans, as a linked list, and what pairs of fans share.
     head, touched = np.full(items, -1, np.int32), np.empty(items, np.int32)
     pair = np.empty((cap, cap), np.float32)
     members = np.empty(cap, np.int32)
-    for item in range(items):
+    for row, item in enumerate(range(start, stop)):
         users = fans[fan_bounds[item] : fan_bounds[item + 1]]
         total = 0
         for user in users:
@@ -77,7 +84,7 @@ def _swing(
                     for b in range(a):
                         pair[a, b] = weights[users[a]] * weights[users[b]] / (A2 + pair[a, b])
         scores[item] = 0
-        bounds[item + 1] = keep_best(scores, touched[:count], wanted, columns, values, bounds[item], k)
+        bounds[row + 1] = keep_best(scores, touched[:count], wanted, columns, values, bounds[row], k)
         for other in touched[:count]:
             head[other] = -1
-    return bounds, columns[: bounds[items]], values[: bounds[items]]
+    return bounds, columns[: bounds[-1]], values[: bounds[-1]]

@@ -7,10 +7,10 @@ import re
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -20,7 +20,7 @@ import numpy as np
 
 from warmfeed.data.errors import InputError
 from warmfeed.data.settings import Settings
-from warmfeed.encoders.image import FORMAT, ImageEncoder
+from warmfeed.encoders.image import FILES_FOR_A_GPU, FORMAT, ImageEncoder
 from warmfeed.encoders.sources import explained, located, open_source
 from warmfeed.media.limits import FETCH_SECONDS, READ_SECONDS
 from warmfeed.media.workers import Workers
@@ -80,6 +80,11 @@ class MediaReader:
     def close(self) -> None:
         self._workers.close()
 
+    def elsewhere(self) -> Callable[[], Callable[[list[str]], list[Seen]]]:
+        """What makes one like it on one core of a cluster, where there is no cache and no database."""
+        settings = self._settings.model_copy(update={"threads": 1, "database_url": None})
+        return partial(_like, self.encoder.model, self.encoder.revision, settings, self._workspace)
+
     def read(self, locations: Iterable[str], downloads: bool = False) -> Iterator[Seen]:
         """A row for each, as it is ready. Only a fault of a model is raised."""
         width, waiting = self._width + DOWNLOADS * downloads, iter(locations)
@@ -128,6 +133,12 @@ class MediaReader:
             "speech": _clean(answer.get("speech", "")),
             "vectors": vectors.astype("<f2").tobytes() or None,
         }
+
+
+def _like(model: str, revision: str, settings: Settings, workspace: Path) -> Callable[[list[str]], list[Seen]]:
+    reader = MediaReader(ImageEncoder(model, None, 1, revision), settings, workspace)
+    reader.encoder.expect(FILES_FOR_A_GPU)
+    return lambda locations: list(reader.read(locations, any(map(is_url, locations))))
 
 
 def opened(workers: Workers, location: str, hosts: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:

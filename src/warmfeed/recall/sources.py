@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -88,6 +89,10 @@ class Sources:
     @classmethod
     def bind(cls, catalog: Catalog, activity: Activity, learned: Mapping[str, Learned]) -> Sources:
         return cls(catalog, activity, learned, _Bound(catalog, activity, learned))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a cluster, where the channels are bound again."""
+        return Sources.bind, (self.catalog, self.activity, self.learned)
 
     def updated(self, catalog: Catalog, later: Histories) -> Sources:
         """With the items and events that have come since."""

@@ -19,7 +19,8 @@ from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
 from warmfeed.feed.adjustments import spoken
 from warmfeed.feed.ageing import not_again
-from warmfeed.feed.pipeline import Lists, Page
+from warmfeed.feed.pipeline import Lists, Page, Pipeline
+from warmfeed.numerics.cluster import cluster_cores, spread
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.numerics.threads import cores, in_parallel
 from warmfeed.recall.batch import SEARCHES, Batch, Interests
@@ -121,17 +122,24 @@ class Lister:
     def feed_table(self, askers: Sequence[Asker], filters: Filters, page: Page) -> pl.DataFrame:
         """The feeds of any number of askers, in the domain of `filters`."""
 
-        def table(some: slice) -> pl.DataFrame:
+        def asked(some: slice) -> tuple[Batch, Gate]:
             batch = self.batch(askers[some])
-            items, reasons = self.pipeline.feed(batch, self.feed_gate(askers[some], filters, batch, page), page)
-            users = np.array([asker.user_id for asker in askers[some]], object)[items.owners].tolist()
-            asked = (
+            return batch, self.feed_gate(askers[some], filters, batch, page)
+
+        def table(some: slice, lists: Lists) -> pl.DataFrame:
+            users = np.array([asker.user_id for asker in askers[some]], object)[lists.items.owners].tolist()
+            whose = (
                 pl.Series("user_id", users, pl.String),
                 pl.Series("domain", [filters.domain] * len(users), pl.String),
             )
-            return pl.DataFrame([*asked, *self.columns(items, reasons)])
+            return pl.DataFrame([*whose, *self.columns(*lists)])
 
-        tables = self._in_chunks(table, len(askers), max(CANDIDATES_AT_ONCE // max(page.n, 20), 1))
+        size, feeds = max(CANDIDATES_AT_ONCE // max(page.n, 20), 1), partial(_feeds, self.pipeline, page)
+        if len(askers) > size and cluster_cores():  # the store is read here alone
+            chunks = [slice(start, start + size) for start in range(0, len(askers), size)]
+            tables = list(map(table, chunks, spread(feeds, map(asked, chunks))))
+        else:
+            tables = self._in_chunks(lambda some: table(some, feeds(asked(some))), len(askers), size)
         return tables[0] if len(tables) == 1 else pl.concat(tables)
 
     def ranked(self, asker: Asker, item_ids: Sequence[str]) -> tuple[Lists, Array]:
@@ -229,3 +237,7 @@ class Lister:
             return [work(slice(None))]
         chunks = (slice(start, start + size) for start in range(0, count, size))
         return list(in_parallel(work, chunks, cores(self.settings.threads)))
+
+
+def _feeds(pipeline: Pipeline, page: Page, asked: tuple[Batch, Gate]) -> Lists:
+    return pipeline.feed(*asked, page)

@@ -142,7 +142,7 @@ def test_items_are_found_by_id_unless_deleted(store):
 def test_an_id_that_no_database_can_hold_matches_nothing(store):
     for ids in (IMPOSSIBLE_IDS, *([one] for one in IMPOSSIBLE_IDS)):
         assert store.users(ids).height == store.events_of(ids).height == store.items_by_id(ids).height == 0
-        assert forget(store, ids) == store.delete_items(ids) == store.delete_events(ids[0], "a") == 0
+        assert forget(store, ids).users == store.delete_items(ids) == store.delete_events(ids[0], "a") == 0
 
 
 @pytest.mark.parametrize("copies", [1, 10], ids=["few", "bulk"])

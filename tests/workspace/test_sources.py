@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.server.serving import configured
 from tests.worlds import at, did, new_workspace
 from warmfeed import InputError, Query
 from warmfeed.data import queries, sources
@@ -63,13 +64,14 @@ def test_a_dry_run_leaves_nothing_to_go_on_from_and_no_match_is_an_error(workspa
         workspace.import_(events=tmp_path / "*.parquet")
 
 
-@settings(max_examples=25, deadline=None)
+@settings(max_examples=20, deadline=None)
 @given(
     rows=st.lists(st.tuples(st.sampled_from(["a", 'b,"\n', "视频"]), st.integers(0, 3)), min_size=1, max_size=25),
     form=st.sampled_from(["csv", "csv.gz", "jsonl", "parquet"]),
     size=st.integers(120, 400),
+    before=st.integers(0, 1),
 )
-def test_a_file_in_pieces_is_stored_as_it_is_whole_with_its_repeats(tmp_path_factory, rows, form, size):
+def test_a_file_in_pieces_is_stored_as_it_is_whole_with_its_repeats(tmp_path_factory, rows, form, size, before):
     folder = tmp_path_factory.mktemp("pieces")
     log = pl.DataFrame(
         {"user_id": "u", "item_id": "v", "event": "comment", "text": f"{text}.", "timestamp": at(minute)}
@@ -79,10 +81,11 @@ def test_a_file_in_pieces_is_stored_as_it_is_whole_with_its_repeats(tmp_path_fac
     {"jsonl": log.write_ndjson, "parquet": log.write_parquet}.get(form, log.write_csv)(folder / "plain")
     path.write_bytes((gzip.compress if form.endswith("gz") else bytes)((folder / "plain").read_bytes()))
     with new_workspace(folder / "site") as workspace:
+        workspace.import_(events=log[:before])
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(sources, "PIECE_BYTES", size)
             patch.setattr(sources, "PIECE_ROWS", 4)
-            assert counts(workspace.import_(events=path)) == [(log.height, log.height)]
+            assert counts(workspace.import_(events=path)) == [(log.height, log.height - before)]
         assert workspace.export("events").select(log.columns).equals(log.sort("timestamp", maintain_order=True))
         assert counts(workspace.import_(events=path)) == [(log.height, 0)]
 
@@ -96,6 +99,14 @@ def test_a_bad_row_in_a_late_piece_is_named_by_its_line_and_nothing_is_stored(wo
     report = workspace.import_(events=path, skip_bad_rows=True)
     assert report.select("new", "rejected").row(0) == (30, 1)
     assert not list(workspace.path.glob(".import*"))
+
+
+def test_an_event_id_counts_once_across_pieces(tmp_path, database_url, monkeypatch):
+    monkeypatch.setattr(sources, "PIECE_ROWS", 4)
+    LOG.with_columns(event_id=pl.int_range(pl.len()) % 11).write_parquet(tmp_path / "log.parquet")
+    with configured(tmp_path / "site", database_url) as workspace:
+        assert workspace.import_(events=tmp_path / "log.parquet").select("new", "import").rows() == [(11, 1)]
+        assert workspace.export("events").select(BARE).equals(LOG[:11])
 
 
 @pytest.fixture

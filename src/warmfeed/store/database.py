@@ -1,7 +1,7 @@
 """The store: items, events, users and triples in SQL, given and taken as frames."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -147,6 +147,16 @@ class Store:
             if marks != before:
                 connection.execute(_SET_MARKS, vars(marks))
         return added
+
+    def fill(self, name: str, pieces: Iterable[pl.DataFrame]) -> Added | None:
+        """All of one source's events, if none was ever stored or erased. Otherwise no piece is taken."""
+        with self._writing() as (connection, marks):
+            if marks.events or marks.erasures:
+                return None
+            if new := event_log.fill(connection, pieces):
+                origins.note(connection, name, 1, 0, new)
+                connection.execute(_SET_MARKS, {"events": new})
+        return Added("events", new, new, 0, origin=1 if new else None)
 
     def upsert_feedback(self, table: Table, *, accumulate: bool) -> Added:
         """Keep one event for each (event, user_id, item_id), with `value` added to the stored one or replacing it.

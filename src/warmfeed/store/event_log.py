@@ -1,6 +1,7 @@
 """Appending events, each only once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ _COUNT = sa.text(
     "INSERT INTO event_counts VALUES (:event, :count) "
     "ON CONFLICT (event) DO UPDATE SET count = event_counts.count + excluded.count"
 )
+_BY_ID, _BY_CONTENT = ["event_id"], ["user_id", "content_key"]
 _HASH_ROWS = 200_000
 _BULK_ROWS = 50_000
 # One lookup through an index costs about as much as reading this many keys in a scan.
@@ -42,30 +44,51 @@ def append(connection: sa.Connection, rows: pl.DataFrame, last_seq: int) -> int:
 
     Rows that are only a piece of their source come with their `content_key`.
     """
+    rows = _new(connection, rows, last_seq, _BY_ID, _BY_CONTENT)
+    with _in_bulk(connection, events.indexes) if rows.height > max(_BULK_ROWS, last_seq // 2) else nullcontext():
+        return _insert(connection, rows, last_seq)
+
+
+def fill(connection: sa.Connection, pieces: Iterable[pl.DataFrame]) -> int:
+    """Likewise for all pieces of one source and an empty log, where no content key can have come before."""
+    count = 0
+    with _in_bulk(connection, [index for index in events.indexes if not index.unique]):
+        for rows in pieces:
+            count += _insert(connection, _new(connection, rows, count, _BY_ID), count)
+    return count
+
+
+def _new(connection: sa.Connection, rows: pl.DataFrame, last_seq: int, *keys: list[str]) -> pl.DataFrame:
     if rows.is_empty():
-        return 0
+        return rows
     rows = rows if "content_key" in rows.columns else rows.hstack([content_keys(rows)])
     ids = rows["event_id"]
     if ids.n_unique() - ids.has_nulls() < ids.count():
         rows = rows.filter(ids.is_null() | ids.is_first_distinct())
-    if last_seq:
-        rows = _without_stored(connection, rows, last_seq)
-    rows = rows.hstack([pl.Series("seq", range(last_seq + 1, last_seq + 1 + rows.height), pl.Int64)])
+    return _without_stored(connection, rows, last_seq, keys) if last_seq else rows
 
-    is_bulk, is_embedded = rows.height > max(_BULK_ROWS, last_seq // 2), dialect.is_embedded(connection)
-    # Sorting once is several times quicker than keeping an index in order through a large load. In PostgreSQL,
-    # though, dropping an index shuts readers out until the commit.
-    indexes = sorted(events.indexes, key=lambda index: str(index.name)) if is_bulk and is_embedded else []
-    for index in indexes:
-        index.drop(connection)
-    frames.insert(connection, events, rows)
+
+def _insert(connection: sa.Connection, rows: pl.DataFrame, last_seq: int) -> int:
+    seqs = pl.Series("seq", range(last_seq + 1, last_seq + 1 + rows.height), pl.Int64)
+    frames.insert(connection, events, rows.hstack([seqs]))
     _count(connection, rows["event"].value_counts().rows())
-    for index in indexes:
-        index.create(connection)
-    if is_bulk and not is_embedded:
-        # Plans that were made for the smaller table would scan this one.
-        connection.exec_driver_sql(f"ANALYZE {events.name}")
     return rows.height
+
+
+@contextmanager
+def _in_bulk(connection: sa.Connection, indexes: Iterable[sa.Index]) -> Iterator[None]:
+    """Sorting once is several times quicker than keeping an index in order through a large load.
+
+    In PostgreSQL, though, dropping an index shuts readers out until the commit.
+    """
+    dropped = sorted(indexes, key=lambda index: str(index.name)) if dialect.is_embedded(connection) else []
+    for index in dropped:
+        index.drop(connection)
+    yield
+    for index in dropped:
+        index.create(connection)
+    if not dropped:  # plans that were made for the smaller table would scan this one
+        connection.exec_driver_sql(f"ANALYZE {events.name}")
 
 
 def remove(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> int:
@@ -142,8 +165,10 @@ def _content_hashes(rows: pl.DataFrame) -> pl.Series:
     return pl.select(plh.concat_str(parts, separator="\x00", ignore_nulls=True).nchash.xxh3_64()).to_series()
 
 
-def _without_stored(connection: sa.Connection, rows: pl.DataFrame, stored_at_most: int) -> pl.DataFrame:
-    for columns in (["event_id"], ["user_id", "content_key"]):
+def _without_stored(
+    connection: sa.Connection, rows: pl.DataFrame, stored_at_most: int, keys: Iterable[list[str]]
+) -> pl.DataFrame:
+    for columns in keys:
         name = columns[-1]
         if not rows[name].count():
             continue

@@ -49,11 +49,9 @@ def erase(connection: sa.Connection, ids: Sequence[str]) -> tuple[int, int | Non
 
 def marks_for(connection: sa.Connection, ids: Sequence[str]) -> pl.DataFrame:
     """As of now, or of the user's last event if a clock or a zone has put that later."""
+    ids = frames.possible_ids(ids)
     now, latest = datetime.now(UTC), sa.select(events.c.user_id, sa.func.max(events.c.timestamp))
-    queries = (
-        latest.where(events.c.user_id.in_(some)).group_by(events.c.user_id)
-        for some in frames.chunks(frames.possible_ids(ids))
-    )
+    queries = (latest.where(events.c.user_id.in_(some)).group_by(events.c.user_id) for some in frames.chunks(ids))
     last = {user_id: time for query in queries for user_id, time in connection.execute(query) if time}
     times = pl.Series("time", [max(to_micros(now), last.get(user_id, 0)) for user_id in ids], pl.Int64)
     return pl.DataFrame([keys(pl.Series(ids, dtype=pl.String)), times.cast(TIME)])

@@ -71,7 +71,7 @@ class Loading:
         """In one transaction if each is one piece. The pieces of a larger one wait on disk until all are checked."""
         whole: list[tuple[Account, Table]] = []
         with _Spool(self.folder if self.opened else None) as spool:
-            waiting: list[tuple[Account, Iterable[Table]]] = []
+            waiting: list[tuple[Account, Iterator[Table]]] = []
             for pieces in sources.values():
                 account, first = self._account(), list(islice(pieces, 2))
                 if len(first) == 1:
@@ -89,6 +89,9 @@ class Loading:
                 for (account, _), added in zip(whole, store.add(tables_, imported=True), strict=True):
                     account.stored(added)
             for account, held in waiting:
+                rows = (self._retained(account, table).rows for table in held)
+                if account.kind == "events" and (filled := self._store.fill(account.name, rows)):
+                    account.stored(filled)
                 done = int(self._noted(resumed and f"{resumed} pieces") or 0)
                 for count, table in enumerate(held, 1):
                     if count > done:

@@ -1,5 +1,7 @@
 """The command line. Each command is one call on a workspace."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -16,6 +18,9 @@ class _Messages(logging.Formatter):
 
 
 def main() -> None:
+    # A sixth of a short command would go into collections that find nothing: while libraries load, and at the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     progress = logging.StreamHandler()
     progress.setFormatter(_Messages())
     log = logging.getLogger("warmfeed")

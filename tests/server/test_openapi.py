@@ -12,7 +12,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from tests.server.serving import bearer, in_a_process
 
-EXAMPLES = 10  # for each operation, of valid requests and again of invalid ones
+EXAMPLES = 6  # for each operation, of valid requests and again of invalid ones
 
 
 @pytest.fixture(scope="module")

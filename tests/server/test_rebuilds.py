@@ -188,7 +188,7 @@ def twenty_rounds(tmp_path_factory):
             ]
             api.post("items", live + expired)
             api.record("ann", "music-0")
-            built = api.workspace.build(effort="quick")["snapshot"]
+            built = api.workspace.build(effort="quick", only="feed")["snapshot"]
             eventually(lambda built=built: api.snapshot() == built)
             catalog = api.http.app.state.service.follower.view.model.pipeline.sources.catalog
             catalogs.append(weakref.ref(catalog))

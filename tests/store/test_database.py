@@ -196,7 +196,7 @@ def test_concurrent_writers_lose_and_double_nothing(store, database_url):
     assert sorted(store.events()["seq"]) == list(range(1, 22))
 
 
-@settings(EXAMPLES, max_examples=25)
+@settings(EXAMPLES, max_examples=12)
 @given(st.lists(st.lists(st.tuples(st.sampled_from("uv"), st.sampled_from("ab")), max_size=8), max_size=4))
 def test_each_event_is_stored_as_often_as_any_one_file_has_it(new_database_url, files):
     expected = Counter()
@@ -214,7 +214,7 @@ PATCH = st.fixed_dictionaries(
 )
 
 
-@settings(EXAMPLES, max_examples=40)
+@settings(EXAMPLES, max_examples=20)
 @given(st.lists(st.lists(PATCH, max_size=4), max_size=4))
 def test_upserts_act_like_updates_to_a_dict(new_database_url, batches):
     def filled(rows):

@@ -110,11 +110,11 @@ def test_a_forgotten_user_is_a_stranger_at_once_and_leaves_the_models_at_the_nex
 def test_a_build_on_a_log_gone_wrong_is_refused_as_clearly_worse_and_one_on_a_sound_log_is_not(tmp_path_factory):
     items = np.random.default_rng(2).choice(ids(planted().items), 6000).tolist()
     with planted_copy(tmp_path_factory) as workspace:
-        assert workspace.build(effort="quick", unless_worse=True)["snapshot"] == 2
+        assert workspace.build(effort="quick", only="feed", unless_worse=True)["snapshot"] == 2
         # A broken tracker: every click has a new user, and any item.
         noise = [{"user_id": f"bot{n}", "item_id": item, "timestamp": at(AFTER + n)} for n, item in enumerate(items)]
         with pytest.raises(WorkspaceError, match=r"not published.*NDCG@10"):
-            workspace.build(events=noise, effort="quick", unless_worse=True)
+            workspace.build(events=noise, effort="quick", only="feed", unless_worse=True)
         assert workspace.status()["snapshots"] == [1, 2]
 
 

@@ -1,5 +1,7 @@
 """Refreshes, retrainings, exclusions, retention and what there is to watch."""
 
+import errno
+import os
 import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -52,10 +54,9 @@ def test_a_build_goes_on_from_the_served_model_and_ranks_as_one_from_nothing(tra
     assert build(trained, items=[NEW], events=TOGETHER)["start"] == "warm"
     assert ids(trained.recommend(recent=["music-new"], channel="swing", n=1)) == ["travel-79"]
     assert share(trained.recommend("cricket-fan0", n=10, plain=True), "cricket") >= 0.8
-    assert build(trained, anew=True)["start"] == "anew"
 
 
-@pytest.mark.parametrize("cause", ["age", "events", "settings", "exclusion"])
+@pytest.mark.parametrize("cause", ["age", "events", "settings", "exclusion", "asked"])
 def test_a_build_starts_from_nothing_when_too_much_has_changed(trained, monkeypatch, cause):
     served, builder = trained.snapshots.manifest(1), trained.builder()
     assert builder._to_go_on_from(builder._served_tagger(), "quick")
@@ -65,10 +66,21 @@ def test_a_build_starts_from_nothing_when_too_much_has_changed(trained, monkeypa
         trained.import_(events=planted().events.with_columns(pl.col("user_id") + "'"))
     elif cause == "settings":
         trained.settings = trained.settings.model_copy(update={"text_model": ""})
-    else:
+    elif cause == "exclusion":
         trained.exclude(1)
-    builder = trained.builder()
+    builder = replace(trained.builder(), anew=cause == "asked")
     assert builder._to_go_on_from(builder._served_tagger(), "quick") is None
+
+
+def test_a_full_disk_is_named_and_the_last_snapshot_serves_on(workspace, monkeypatch):
+    def write(*_, **__):
+        raise pl.exceptions.ComputeError(f"parquet: underlying IO error: {os.strerror(errno.ENOSPC)}")
+
+    monkeypatch.setattr(pl.DataFrame, "write_parquet", write)
+    with pytest.raises(WorkspaceError, match=r"disk of .* is full"):
+        build(workspace)
+    assert (workspace.status()["snapshots"], list(workspace.snapshots.folder.glob(".*"))) == ([1], [])
+    assert workspace.recommend("music-fan0", n=5).height == 5
 
 
 def test_there_is_nothing_to_refresh_before_a_build(tmp_path):

@@ -1,7 +1,13 @@
 """Making a finished file or folder appear whole, and survive a power cut."""
 
+import errno
 import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from warmfeed.data.errors import WorkspaceError
 
 
 def put_in_place(partial: Path, target: Path) -> None:
@@ -19,3 +25,15 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def naming_a_full_disk(folder: Path) -> Iterator[None]:
+    """Each library tells of it in a way of its own, and SQLite may only say that a write failed."""
+    try:
+        yield
+    except Exception as error:
+        said = str(error)
+        if os.strerror(errno.ENOSPC) in said or ("disk I/O error" in said and shutil.disk_usage(folder).free < 2**20):
+            raise WorkspaceError(f"The disk of {folder} is full. Nothing is lost: make room, and try again.") from error
+        raise

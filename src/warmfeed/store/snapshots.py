@@ -114,7 +114,7 @@ class Snapshots:
                 arrays = {name: np.ascontiguousarray(array) for name, array in held.items()}
                 (partial / file).write_bytes(safetensors.numpy.save(arrays))
             put_in_place(partial, self.path(number))
-        except OSError as error:
+        except (OSError, pl.exceptions.PolarsError) as error:
             shutil.rmtree(partial, ignore_errors=True)
             raise WorkspaceError(f"The snapshot cannot be written to {self.folder}: {error}.") from None
         trained = [old for old, held in self.manifests().items() if "refreshed_at" not in held.get("report", ())]

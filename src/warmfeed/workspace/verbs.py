@@ -20,6 +20,7 @@ from warmfeed.data.schemas import SCHEMAS, Exported, Kind
 from warmfeed.data.settings import Effort, Part
 from warmfeed.data.table import DateOrder
 from warmfeed.data.writers import check_writable
+from warmfeed.store.durable import naming_a_full_disk
 from warmfeed.workspace import arguments, reports
 from warmfeed.workspace.editor_verbs import EditorVerbs
 from warmfeed.workspace.folder import LOCAL
@@ -64,7 +65,8 @@ class Workspace(ListVerbs, EditorVerbs, UpkeepVerbs):
         if not sources:
             raise InputError("There is nothing to import. Give items, events, a graph or users.")
         options = ReadOptions(columns or {}, date_order, skip_bad_rows)
-        return Loading(self.path, self.settings, options, None if dry_run else self.create, again).load(sources)
+        with naming_a_full_disk(self.path):
+            return Loading(self.path, self.settings, options, None if dry_run else self.create, again).load(sources)
 
     def build(
         self,
@@ -98,8 +100,6 @@ class Workspace(ListVerbs, EditorVerbs, UpkeepVerbs):
         if not importing_too and not self.exists:
             raise WorkspaceError(f"There is nothing to build from in {self.path}. Give --items, --events or both.")
         self.make()
-        if self.exists:
-            self.create()  # one of a newer release is refused before any file is made
 
         def prepare() -> Builder:
             if importing_too:
@@ -107,7 +107,10 @@ class Workspace(ListVerbs, EditorVerbs, UpkeepVerbs):
             self.prune()
             return replace(self.builder(), anew=anew)
 
-        return run_build(self.snapshots, prepare, effort, only, unless_worse, arguments.minutes(media_minutes))
+        with naming_a_full_disk(self.path):
+            if self.exists:
+                self.create()  # one of a newer release is refused before any file is made
+            return run_build(self.snapshots, prepare, effort, only, unless_worse, arguments.minutes(media_minutes))
 
     def media(self, *, minutes: float | None = None, retry: bool = False) -> pl.DataFrame:
         """Read the covers and videos that wait, and with `retry` those that failed, and list all with their states."""

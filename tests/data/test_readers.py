@@ -304,7 +304,7 @@ def test_a_zone_that_is_a_bare_offset_is_read(tmp_path):
 
 @pytest.mark.parametrize("separator", ["::", "\t", ",", "|"])
 def test_a_file_with_no_header_is_read_by_the_places_of_its_columns(save, separator):
-    rows = [("1", "Heat: a film (1995)", "Action"), ("2", "Up", "")]
+    rows = [("1", "Heat: a film (1995)" if separator == "::" else "std::vector", "Action"), ("2", "Up", "")]
     path = save("".join(separator.join(row) + "\n" for row in rows), "movies.dat")
     with pytest.raises(InputError, match="column1=item_id"):
         read_table("items", path)

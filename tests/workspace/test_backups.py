@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import count
 from threading import Event
 
+import polars as pl
 import pytest
 
 from tests.server.serving import EVENTS, ITEMS, configured, eventually, in_process
@@ -98,6 +99,14 @@ def test_no_file_of_the_workspace_keeps_their_words(workspace, tmp_path):
     for _ in range(workspace.settings.build.keep_snapshots):
         workspace.build(effort="quick", anew=True)
     assert [path for path in workspace.path.rglob("*") if path.is_file() and b"zq-" in path.read_bytes()] == []
+
+
+def test_rejects_lose_the_rows_of_a_forgotten_user_and_no_others(workspace, tmp_path):
+    (log := tmp_path / "log.csv").write_text("user_id,item_id,timestamp\n1,a,soon\n7,1,soon\n1;a;0\n8;a;0\n")
+    files = [workspace.import_(events=log, skip_bad_rows=True)["rejects_file"][0]]
+    workspace.forget(users=[{"user_id": "1"}])
+    files += [workspace.import_(events=log, skip_bad_rows=True)["rejects_file"][0]]
+    assert [pl.read_csv(file)["line"].to_list() for file in files] == [[3, 5]] * 2
 
 
 def test_a_file_of_users_is_forgotten_even_before_their_events_come_and_one_who_returns_is_new(

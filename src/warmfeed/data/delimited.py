@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import deque
 from contextlib import suppress
 from itertools import islice
@@ -41,10 +42,12 @@ class Layout(NamedTuple):
             not headers.likeness(header)[0] and headers.likeness(_NUMBERED)[0]
         ):  # it has none, and they are named by place
             first = next(line for line in _text(data) if line.strip())
-            first = first.replace("::", "\t") if (colons := "::" in first and "\t" not in first) else first
+            first = first.replace("::", "\t") if (colons := bool(re.match(r"[^,;|\t]*::", first))) else first
             widths = {one: len(next(csv.reader([first], delimiter=one))) for one in ("\t" if colons else _SEPARATORS)}
             separator = "\t" if widths["\t"] > 1 else max(widths, key=widths.__getitem__)
             header, lines = _NUMBERED[: widths[separator]], 0
+            if headers.likeness(_NUMBERED[len(header) :])[1]:
+                raise InputError(f"{name} has only {len(header)} columns, and --column names a later one.")
         if len(header) > MAX_COLUMNS:
             raise InputError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
         return cls(separator, header, lines, _length(data, lines), colons)

@@ -71,13 +71,14 @@ def checked(kind: ReadKind, name: str, sheet: Sheet, options: ReadOptions, folde
     values: dict[str, pl.Series] = {}
     further: dict[str, pl.Series] = {}
     omitted: dict[str, pl.Series] = {}
-    flags: list[tuple[str, pl.Series]] = []
+    flags: dict[str, pl.Series] = {}
     for header, ours in columns.items():
         cells = sheet.cells[header]
         if ours == IGNORED:
             continue
         if ours.startswith(FLAG):
-            flags.append((ours.removeprefix(FLAG), faults.note(header, parse_flags(as_text(cells)))))
+            event = parse_event_names(pl.Series([ours.removeprefix(FLAG)]))[0][0]
+            flags[event] = faults.note(header, parse_flags(as_text(cells))).fill_null(False) | flags.get(event, False)
             continue
         if ours == ATTRIBUTE:
             further[header] = faults.note(header, _parse(ATTRIBUTE, pl.String(), cells, options, folder, name))
@@ -102,10 +103,8 @@ def checked(kind: ReadKind, name: str, sheet: Sheet, options: ReadOptions, folde
     if kept is not None:
         rows, omitted = rows.filter(kept), {key: mask.filter(kept) for key, mask in omitted.items()}
     if flags:
-        rows, omitted = (
-            _with_flagged(rows, [(name, held if kept is None else held.filter(kept)) for name, held in flags]),
-            {},
-        )
+        flags = {event: held if kept is None else held.filter(kept) for event, held in flags.items()}
+        rows, omitted = _with_flagged(rows, flags), {}
     given = tuple(column for column in schema if column in values)
     notes = (*sheet.notes, *headers.lookalikes(columns), *_doubts(kind, rows, given))
     return Table(kind, name, rows, given, columns, rejects, tuple(f"{name}: {note}" for note in notes), omitted)
@@ -175,15 +174,15 @@ def _complete(kind: ReadKind, values: dict[str, pl.Series], height: int) -> pl.D
     return pl.DataFrame(columns)
 
 
-def _with_flagged(rows: pl.DataFrame, flags: list[tuple[str, pl.Series]]) -> pl.DataFrame:
+def _with_flagged(rows: pl.DataFrame, flags: dict[str, pl.Series]) -> pl.DataFrame:
     """Each event is followed by one for each of its flags. Those are not overruled by a click or a time watched."""
-    parts = [rows := rows.with_row_index()]
-    for name, held in flags:
-        event = pl.lit(parse_event_names(pl.Series([name]))[0][0])
-        own = pl.exclude("query", "clicked", "watch_time", "rating", "value", "event", "event_id")
-        parts.append(
-            rows.filter(held.fill_null(False)).select(own, event=event, event_id=pl.col("event_id") + "/" + event)
-        )
+    parts, own = (
+        [rows := rows.with_row_index()],
+        ("index", "user_id", "item_id", "timestamp", "request_id", "text", ATTRIBUTES),
+    )
+    for event, held in flags.items():
+        flagged = rows.filter(held).drop_nulls("item_id")
+        parts.append(flagged.select(*own, event=pl.lit(event), event_id=pl.col("event_id") + f"/{event}"))
     return pl.concat(parts, how="diagonal").sort("index", maintain_order=True).drop("index")
 
 

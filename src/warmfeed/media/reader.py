@@ -24,6 +24,7 @@ from warmfeed.encoders.image import FILES_FOR_A_GPU, FORMAT, ImageEncoder
 from warmfeed.encoders.sources import explained, located, open_source
 from warmfeed.media.limits import FETCH_SECONDS, READ_SECONDS
 from warmfeed.media.workers import Workers
+from warmfeed.nn.devices import gpu
 from warmfeed.numerics.threads import cores
 from warmfeed.store.media import TITLE, keys
 
@@ -81,8 +82,8 @@ class MediaReader:
         self._workers.close()
 
     def elsewhere(self) -> Callable[[], Callable[[list[str]], list[Seen]]]:
-        """What makes one like it on one core of a cluster, where there is no cache and no database."""
-        settings = self._settings.model_copy(update={"threads": 1, "database_url": None})
+        """What makes one like it in a cluster, where there is no cache and no database."""
+        settings = self._settings.model_copy(update={"database_url": None})
         return partial(_like, self.encoder.model, self.encoder.revision, settings, self._workspace)
 
     def read(self, locations: Iterable[str], downloads: bool = False) -> Iterator[Seen]:
@@ -136,7 +137,8 @@ class MediaReader:
 
 
 def _like(model: str, revision: str, settings: Settings, workspace: Path) -> Callable[[list[str]], list[Seen]]:
-    reader = MediaReader(ImageEncoder(model, None, 1, revision), settings, workspace)
+    settings = settings.model_copy(update={"threads": None if gpu() else 1})  # it takes many cores to keep a GPU busy
+    reader = MediaReader(ImageEncoder(model, None, settings.threads, revision), settings, workspace)
     reader.encoder.expect(FILES_FOR_A_GPU)
     return lambda locations: list(reader.read(locations, any(map(is_url, locations))))
 

@@ -1,8 +1,11 @@
 """Whether there is a GPU to work on."""
 
 import ctypes
+import logging
 import sys
 from functools import cache
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -14,7 +17,15 @@ def gpu() -> str | None:
         return None
     import torch
 
-    return "cuda" if torch.cuda.is_available() else None
+    if not torch.cuda.is_available():
+        return None
+    try:
+        torch.ones(1, device="cuda").sum().item()
+    except RuntimeError as error:  # it is full, or too old for this build
+        log.warning("The GPU is not used: %s", str(error).partition("\n")[0])
+        return None
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it makes a plan for each shape, and few batches of texts share one
+    return "cuda"
 
 
 def has_bfloat16(device: str) -> bool:

@@ -94,7 +94,7 @@ def streamed(make: Callable[[], Callable[[Chunk], Result]], chunks: Sequence[Chu
     rows = [{"at": at, "bytes": pickle.dumps(chunk)} for at, chunk in enumerate(chunks)]
     results = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
         _Actor,
-        fn_constructor_args=(make,),
+        fn_constructor_args=(make, gpus > 0),
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(gpus or cluster_cores(), len(rows))),
         num_cpus=1,
         num_gpus=int(gpus > 0),
@@ -103,7 +103,9 @@ def streamed(make: Callable[[], Callable[[Chunk], Result]], chunks: Sequence[Chu
 
 
 class _Actor:
-    def __init__(self, make: Callable[[], Callable[[Any], Any]]) -> None:
+    def __init__(self, make: Callable[[], Callable[[Any], Any]], has_gpu: bool) -> None:
+        if not has_gpu:  # or all would crowd onto a card that the cluster does not offer
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._make = cache(make)
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:

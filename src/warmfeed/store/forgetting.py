@@ -12,7 +12,7 @@ from warmfeed.data.table import Table
 from warmfeed.store import event_log, frames, history, upserts
 from warmfeed.store.tables import events, forgotten, served, users
 
-_WORD = r"""[^\s"',;:{}\[\]]+"""
+_WORD = r"""[^\s"',;:|{}\[\]]+"""
 FORGOTTEN = pl.Schema({"key": pl.Int64(), "time": TIME})
 
 
@@ -72,12 +72,16 @@ def among(connection: sa.Connection, ids: pl.Series) -> pl.DataFrame:
     return hashed.join(frames.fetch_by_id(connection, forgotten.c.key, hashed["key"].to_list(), FORGOTTEN), on="key")
 
 
-def unnamed(connection: sa.Connection, rejects: pl.DataFrame) -> pl.DataFrame:
-    """The rejected rows that name nobody forgotten. Any cell counts, or for a row with none, any word of its cause."""
-    cells = [column.str.strip_chars().str.strip_prefix("'") for column in rejects.get_columns()[3:]]
-    words = pl.col("cause").str.extract_all(_WORD)
-    both = rejects.select(pl.concat_list(*cells, pl.lit(None, pl.String)).list.drop_nulls().alias("said"), words)
-    said = both.select(pl.when(pl.col("said").list.len() > 0).then("said").otherwise("cause")).to_series()
+def unnamed(connection: sa.Connection, rejects: pl.DataFrame, user_columns: Sequence[str]) -> pl.DataFrame:
+    """The rejected rows that name nobody forgotten: in those columns, or in any word of a row that did not split."""
+    quoted = pl.col("cause").str.extract(r"(?s)\): (.*)")
+    words = pl.concat_str(
+        quoted, *map(pl.nth, range(3, rejects.width)), separator=" ", ignore_nulls=True
+    ).str.extract_all(_WORD)
+    cells = (pl.col(name).str.strip_chars().str.strip_prefix("'") for name in user_columns if name in rejects.columns)
+    users = pl.concat_list(*cells, pl.repeat(None, pl.len(), dtype=pl.String))
+    words = pl.when(pl.col("column").is_null()).then(words).otherwise(pl.lit([], pl.List(pl.String)))
+    said = rejects.select(pl.concat_list(users, words)).to_series()
     gone = among(connection, said.explode())["user_id"].implode()
     return rejects.filter(~said.list.eval(pl.element().is_in(gone)).list.any().fill_null(False))
 

@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from warmfeed.build.lineage import Lineage
+from warmfeed.data.headers import fold
 from warmfeed.data.writers import replacing
 from warmfeed.store import backups, forgetting
 from warmfeed.store.database import Store
@@ -36,7 +37,7 @@ def forget(workspace: Folder, user_ids: Sequence[str], by: str) -> dict[str, Any
             log.warning(
                 "%s cannot be written (%s). If you restore it elsewhere, forget them again.", folder, error.strerror
             )
-    for path in (workspace.path / "rejects").glob("*.csv"):
+    for path in (path for kind in ("events", "users") for path in workspace.path.glob(f"rejects/{kind}-*.csv")):
         _clean(workspace.store, path)
     remove_abandoned(workspace.path)
     counts = {"users": erased.users, "not_found": len(user_ids) - erased.users, "events": erased.events}
@@ -63,8 +64,9 @@ def _snapshots(workspace: Folder, first_event: int | None) -> dict[str, Any]:
 
 def _clean(store: Store, rejects: Path) -> None:
     rows = pl.read_csv(rejects, infer_schema=False, glob=False)
+    theirs = [header for header in rows.columns if fold(header) == "userid"]  # or it is not known which was mapped
     with store.connections.open() as connection:
-        kept = forgetting.unnamed(connection, rows)
+        kept = forgetting.unnamed(connection, rows, theirs or rows.columns[3:])
     if kept.height < rows.height:
         with replacing(rejects) as file:
             kept.write_csv(file)

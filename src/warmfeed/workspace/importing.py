@@ -103,8 +103,11 @@ class Account:
             folder.mkdir(exist_ok=True)
             name = f"{self.kind}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}.csv"
             self.rejects_file = self.rejects_file or folder / name
-            with store.connections.open() as connection:
-                rows = forgetting.unnamed(connection, pl.concat(self._rejects, how="diagonal"))
+            rows = pl.concat(self._rejects, how="diagonal")
+            if self.kind in ("events", "users"):
+                with store.connections.open() as connection:
+                    theirs = [header for header, ours in self.columns.items() if ours == "user_id"]
+                    rows = forgetting.unnamed(connection, rows, theirs)
             write_table(rows, self.rejects_file)
 
     @staticmethod

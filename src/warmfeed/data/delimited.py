@@ -41,13 +41,14 @@ class Layout(NamedTuple):
         if (
             not headers.likeness(header)[0] and headers.likeness(_NUMBERED)[0]
         ):  # it has none, and they are named by place
-            first = next(line for line in _text(data) if line.strip())
-            first = first.replace("::", "\t") if (colons := bool(re.match(r"[^,;|\t]*::", first))) else first
-            widths = {one: len(next(csv.reader([first], delimiter=one))) for one in ("\t" if colons else _SEPARATORS)}
-            separator = "\t" if widths["\t"] > 1 else max(widths, key=widths.__getitem__)
+            top = b"".join(islice(io.BytesIO(data.lstrip(b"\r\n")), HEADER_SEARCH_ROWS))
+            top = top.replace(b"::", b"\t") if (colons := bool(re.match(rb"[^,;|\t\n]*::", top))) else top
+            widths = {one: len(next(csv.reader(_text(top), delimiter=one))) for one in _SEPARATORS}
+            enough = [one for one, width in widths.items() if not headers.likeness(_NUMBERED[width:])[1]]
+            if not enough:
+                raise InputError(f"{name}: its first row has fewer columns than --column names.")
+            separator = "\t" if colons or ("\t" in enough and widths["\t"] > 1) else max(enough, key=widths.__getitem__)
             header, lines = _NUMBERED[: widths[separator]], 0
-            if headers.likeness(_NUMBERED[len(header) :])[1]:
-                raise InputError(f"{name} has only {len(header)} columns, and --column names a later one.")
         if len(header) > MAX_COLUMNS:
             raise InputError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
         return cls(separator, header, lines, _length(data, lines), colons)

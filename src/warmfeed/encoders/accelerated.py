@@ -3,6 +3,7 @@
 Products are in bfloat16 where the device has it. A few of SigLIP's states would overflow float16.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -27,7 +28,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 _PARTS = ("self_attn.out_proj", "linear1", "linear2", "norm1", "norm2")
 
 
-class _Model:
+class _Model(ABC):
     """Called with a batch of inputs, it gives float32 outputs. Threads may share it."""
 
     def __init__(self, config: Mapping[str, Any], weights: Checkpoint, device: str, prefix: str = "") -> None:
@@ -43,8 +44,8 @@ class _Model:
             self._held[name] = torch.tensor(self._weights[self._prefix + name], device=self._device)
         return self._held[name]
 
-    def _forward(self, inputs: Tensor) -> Tensor:
-        raise NotImplementedError
+    @abstractmethod
+    def _forward(self, inputs: Tensor) -> Tensor: ...
 
     def _linear(self, states: Tensor, name: str) -> Tensor:
         return f.linear(states, self[f"{name}.weight"], self[f"{name}.bias"])

@@ -56,6 +56,11 @@ class Model:
             filter(None, [(self.text_revision or "").partition("+")[0], (self.image_encoder or ("", ""))[1]])
         )
 
+    @property
+    def seen_by(self) -> tuple[str, str] | None:
+        """The image model and revision that its catalogue or its tagger was made with."""
+        return self.image_encoder or self.tagger.image_encoder
+
     def over(self, catalog: Catalog) -> Model:
         """With other content for the same items."""
         sources = self.pipeline.sources

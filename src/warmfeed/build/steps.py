@@ -133,14 +133,13 @@ class Builder:
             "seconds": round(time.monotonic() - started, 1),
         }
         tags = {"tags": tagger.manifest["report"]} if tagger.is_trained else {}
-        media = {"media": counts} if self.media and (counts := self.media.counts()) else {}
         feed = {
             key: value
             for key, value in model.report.items()
             if key not in (*report, *learned, "tags", "media", *_REFRESHED)
         }
         signals = {name: held for name, held in learned.items() if held}
-        return replace(model, report=report | feed | tags | media | signals, tagger=tagger)
+        return replace(model, report=report | feed | tags | self._media_report() | signals, tagger=tagger)
 
     def refresh(self) -> Model:
         """By the newest snapshot's own encoders and tagger."""
@@ -149,7 +148,7 @@ class Builder:
             raise WorkspaceError(f"Nothing has been built in {self.folder}. Run `warmfeed build`.")
         model = Model.unpacked(self.snapshots.read(number))
         encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
-        sight = sight_of(model.image_encoder or model.tagger.image_encoder, self.settings, self.folder, self.store)
+        sight = sight_of(model.seen_by, self.settings, self.folder, self.store)
         signals = Signals(Shelf(self.folder, self.settings, model.spaces))
         tagging = Tagging(
             model.tagger, self.vocabulary, self.settings.tags, encoder, self.settings.threads, sight, signals
@@ -157,12 +156,7 @@ class Builder:
         material = read_store(self.store, self.settings, tagging, encoder, before=model)
         model = _with(model, material, refreshed(material.evidence, model.pipeline.sources))
         report = dict(zip(_REFRESHED, (_now(), round(time.monotonic() - started, 1)), strict=True))
-        return replace(
-            model,
-            report=model.report
-            | report
-            | ({"media": counts} if self.media and (counts := self.media.counts()) else {}),
-        )
+        return replace(model, report=model.report | report | self._media_report())
 
     def evaluate(self, effort: Effort, only: Part | None) -> pl.DataFrame:
         if only == "signals":
@@ -192,6 +186,9 @@ class Builder:
         unsure = pl.concat(find(sources.catalog, sources.activity.fans) for find in (judges.unsure, unsure_tags))
         unsure = unsure.sort("usefulness", descending=True, maintain_order=True)
         self.store.reviews.refill(unsure, self.settings.tags.review_budget, datetime.now(UTC))
+
+    def _media_report(self) -> dict[str, dict[str, int]]:
+        return {"media": counts} if self.media and (counts := self.media.counts()) else {}
 
     def _encode_names(self) -> None:
         """Before any picture is read, so that a server finds them in the cache when the pictures reach it."""

@@ -109,10 +109,10 @@ class Live:
         settings = self.settings.model_copy(update={"rules": rules})
         model = replace(model, pipeline=replace(model.pipeline, settings=settings, dated_from=model.reading.dated_from))
         model = model.over(revised(model.pipeline.sources.catalog, self.vocabulary))
-        if before and _seen_by(before.model) == _seen_by(model):
+        if before and before.model.seen_by == model.seen_by:
             sight = before.tagging.sight
         else:
-            sight = sight_of(_seen_by(model), self.settings, self.folder, self.store)
+            sight = sight_of(model.seen_by, self.settings, self.folder, self.store)
         signals = Signals(Shelf(self.folder, self.settings, model.spaces))
         tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder, sight, signals)
         if encoder and model.tagger.encoder in (None, (model.text_model, model.text_revision)):
@@ -183,7 +183,3 @@ class Live:
         except ModelError as error:
             log.warning("New items are matched by their words and tags alone until the next build. %s", error)
             return updated(replace(view.tagging, sight=None, signals=Signals(Shelf(None, self.settings))), None)
-
-
-def _seen_by(model: Model) -> tuple[str, str] | None:
-    return model.image_encoder or model.tagger.image_encoder

@@ -17,8 +17,9 @@ from tasks import LIST_LENGTH, Task
 from threadpoolctl import threadpool_limits
 
 from warmfeed.metrics.measures import list_measures
-from warmfeed.numerics.index import LIFT, Index, clusters
+from warmfeed.numerics.index import LIFT, Index
 from warmfeed.numerics.rows import Gate, Rows, top_scores
+from warmfeed.numerics.scan import clusters
 from warmfeed.ranking.holdout import answer_ranks
 from warmfeed.ranking.towers import EPOCHS, MOST_LIKES
 from warmfeed.recall.activity import Activity
@@ -87,7 +88,7 @@ class Benchmark:
         vectors += 0.2 * real.std(axis=0) * rng.standard_normal(vectors.shape, np.float32)
         users = tower.read(self.requests()[0][0])[0]
         users, gate, started = users[users[:, -1] > 0][:100], Gate.open(size, Rows.empty(1)), time.perf_counter()
-        index = Index.of(vectors, clusters(vectors))
+        index = Index.of(vectors, clusters(vectors), gate.new)
         figures, found = {"build s": time.perf_counter() - started}, {}
         searches = {
             "exact": lambda user: top_scores(user @ vectors.T + np.float32(LIFT), gate, 100),

@@ -1,12 +1,17 @@
 """When items grow too old for a list, and when one that a user liked may come again."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from operator import is_
+from typing import NamedTuple
 
 import numpy as np
 
 from warmfeed.data.settings import DomainSettings
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.batch import Batch
+from warmfeed.recall.eligibility import Availability
 from warmfeed.recall.sources import Sources
 from warmfeed.signals.timeliness import DAY
 
@@ -31,6 +36,25 @@ def stale_times(sources: Sources, domains: Mapping[str, DomainSettings], dated_f
     # A first event is a poor date: a stray early click, or an article that was rewritten, would age what is being read.
     born = np.where(drawing & np.isnan(catalog.published) & ~np.isnan(born), activity.now[0], born)
     return np.where(np.isnan(catalog.expires), born + limits, np.nan)
+
+
+class Openings(NamedTuple):
+    """The items that may be served, which stay the same from `since` to just before `until`."""
+
+    availability: Availability
+    of_any_age: Array  # bool [items]
+    young: Array  # those that are not stale either
+    since: float
+    until: float
+
+    @classmethod
+    def at(cls, now: float, availability: Availability, blocked: Array, stale: Array) -> Openings:
+        of_any_age = availability.at(now) & ~blocked
+        until = min(np.min(times[times > now], initial=np.inf) for times in (*availability[1:], stale))
+        return cls(availability, of_any_age, of_any_age & ~(stale <= now), now, until)
+
+    def hold(self, now: float, availability: Availability) -> bool:
+        return self.since <= now < self.until and all(map(is_, self.availability, availability))
 
 
 def not_again(batch: Batch, inside: Array, days: float, now: float) -> Rows:

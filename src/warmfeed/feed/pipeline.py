@@ -12,7 +12,7 @@ import numpy as np
 from warmfeed.data.errors import InputError
 from warmfeed.data.settings import TOWERS, FeedSettings, Settings
 from warmfeed.feed import adjustments
-from warmfeed.feed.ageing import stale_times
+from warmfeed.feed.ageing import Openings, stale_times
 from warmfeed.feed.copies import Copies
 from warmfeed.feed.explanations import INDIRECT, explain
 from warmfeed.feed.exploration import explored, prospects
@@ -25,6 +25,7 @@ from warmfeed.ranking.fusion import fuse
 from warmfeed.ranking.semi.ranker import SEMI, Semi
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.channels import CHANNELS
+from warmfeed.recall.eligibility import Availability
 from warmfeed.recall.sources import Candidates, Sources
 
 UNTRAINED = "was not trained: that takes a standard build, thousands of likes, and [build] settings that allow it"
@@ -88,6 +89,13 @@ class Pipeline:
     @cached_property
     def stale_times(self) -> Array:
         return stale_times(self.sources, self.settings.domains, self.dated_from)
+
+    def openings(self, availability: Availability, now: float) -> Openings:
+        """The last are kept, since finding them means going through the whole catalogue."""
+        held: Openings | None = vars(self).get("_openings")
+        if held is None or not held.hold(now, availability):
+            held = vars(self)["_openings"] = Openings.at(now, availability, self.rules.blocked, self.stale_times)
+        return held
 
     @cached_property
     def semi(self) -> Semi | None:

@@ -15,9 +15,9 @@ import numpy as np
 
 from warmfeed.data.settings import Effort
 from warmfeed.metrics.measures import clearly_better, list_measures
-from warmfeed.numerics.index import EXACT_UP_TO, clusters
 from warmfeed.numerics.packing import flattened, group_of
 from warmfeed.numerics.rows import Array, Rows
+from warmfeed.numerics.scan import EXACT_UP_TO, clusters
 from warmfeed.ranking.examples import recent_windows
 from warmfeed.ranking.holdout import Evidence, Holdout, answer_ranks
 from warmfeed.recall.activity import Activity

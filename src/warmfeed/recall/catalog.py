@@ -232,9 +232,13 @@ class Labels:
         self.names: list[str] = column.drop_nulls().unique().sort().to_list()
         self.numbers = {name: number for number, name in enumerate(self.names)}
         self.codes: Array = (column.rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy(writable=True)
+        self._matching: dict[int, Array] = {}
 
     def matching(self, name: str) -> Array:
-        return self.codes == self.numbers.get(name, -2)
+        """It is shared, and not to be changed."""
+        if (found := self._matching.get(code := self.numbers.get(name, -2))) is None:
+            found = self._matching[code] = self.codes == code
+        return found
 
 
 def _complete(items: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from warmfeed.numerics.index import k_means, nearest
+from warmfeed.numerics.clustering import k_means, nearest
 from warmfeed.numerics.rows import Array
 from warmfeed.numerics.spaces import centre_of, centred, unit
 from warmfeed.signals.keys import key

@@ -47,7 +47,9 @@ def audience(lister: Lister, item_id: str, n: int) -> pl.DataFrame:
 
 def item_vectors(lister: Lister) -> pl.DataFrame:
     listed = np.flatnonzero(lister.catalog.listed)
-    return lister.catalog.frame["item_id", "domain"][listed].with_columns(_vectors(_tower(lister).index.rows(listed)))
+    return lister.catalog.frame["item_id", "domain"][listed].with_columns(
+        _vectors(_tower(lister).index.vectors[listed])
+    )
 
 
 def user_vectors(lister: Lister) -> pl.DataFrame:
@@ -76,8 +78,8 @@ def _everyone(lister: Lister) -> Iterator[tuple[pl.Series, Batch]]:
 
 def _by_vectors(tower: TwoTower, item: int, rivals: Array) -> Callable[[Batch], Array]:
     """The chance that it is a user's next like in its domain, against rivals drawn by their share of attention."""
-    priors, own = np.exp(tower.index.rows(rivals)[:, -1], dtype=np.float64), tower.index.rows(np.array([item]))[0]
-    drawn = tower.index.rows(rivals[priors.cumsum().searchsorted((np.arange(RIVALS) + 0.5) / RIVALS * priors.sum())])
+    priors, own = np.exp(tower.index.vectors[rivals, -1], dtype=np.float64), tower.index.vectors[item]
+    drawn = tower.index.vectors[rivals[priors.cumsum().searchsorted((np.arange(RIVALS) + 0.5) / RIVALS * priors.sum())]]
 
     def measure(batch: Batch) -> Array:
         users = tower.users(batch)

@@ -57,8 +57,8 @@ class Lister:
         self.pipeline = view.model.pipeline
         self.catalog, self.now = self.pipeline.sources.catalog, now or self.pipeline.sources.newest
         self.availability = availability or view.availability
-        self.of_any_age = self.availability.at(self.now) & ~self.pipeline.rules.blocked
-        self.available = self.of_any_age & ~(self.pipeline.stale_times <= self.now)
+        openings = self.pipeline.openings(self.availability, self.now)
+        self.of_any_age, self.available = openings.of_any_age, openings.young
 
     def domain(self, name: str | None) -> str:
         if name is None:

@@ -6,7 +6,6 @@ import numpy as np
 
 from warmfeed.numerics.rows import Array
 from warmfeed.numerics.spaces import ridge_duals, spectral_factors, unit
-from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import SPACES, Catalog
 from warmfeed.recall.channel import Corpus, Learned
 from warmfeed.recall.channels.vectors import Space
@@ -32,20 +31,21 @@ class Factors(Space):
     wording: ClassVar[str] = "because you {} {}"
 
     @classmethod
-    def learn(cls, corpus: Corpus) -> Learned:
+    def _learn(cls, corpus: Corpus) -> Learned:
         vectors = spectral_factors(corpus.together, DIMENSIONS)
         trust = (np.minimum(corpus.activity.fans, TRUSTED_FROM) / TRUSTED_FROM * vectors.any(axis=1)).astype(np.float32)
         content = _Content(corpus.catalog)
         duals = ridge_duals(content.spread, vectors, trust, RIDGE) if content.blocks else vectors[:, :0]
         return {"vectors": vectors * trust[:, None], "duals": duals}
 
-    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
+    @classmethod
+    def _placed(cls, learned: Learned, catalog: Catalog) -> Array:
         vectors, duals = (
             np.pad(learned[k], ((0, catalog.size - len(learned[k])), (0, 0))) for k in ("vectors", "duals")
         )
         if duals.any():
             vectors = vectors + GUESS * unit(_Content(catalog).spread(duals))
-        super().__init__(unit(vectors), catalog)
+        return unit(vectors)
 
 
 class _Content:

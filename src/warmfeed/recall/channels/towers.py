@@ -71,7 +71,7 @@ class Trained(ABC):
         return found.weighted(_chance(found.values - LIFT)).where(users[found.owners, -1] > 0)
 
     def measure(self, batch: Batch, candidates: Rows) -> Array:
-        users, items = self.users(batch)[candidates.owners], self.index.rows(candidates.columns)
+        users, items = self.users(batch)[candidates.owners], self.index.vectors[candidates.columns]
         affinity = np.einsum("ij,ij->i", users[:, :-1], items[:, :-1])
         scores = affinity + items[:, -1]
         usual = self.users(batch)[:, :-1] @ self._usual
@@ -84,7 +84,7 @@ class Trained(ABC):
 
     def _indexed(self, items: Array) -> Index:
         vectors = np.column_stack([items, log_prior(self.activity, self.catalog)])
-        return Index.of(vectors, group_of(self.learned, "index"))
+        return Index.of(vectors, group_of(self.learned, "index"), self.activity.new(self.catalog))
 
 
 class Tower(Trained):
@@ -160,7 +160,7 @@ class Tower(Trained):
         vectors = unit(bound.table[anchors].reshape(-1, bound.table.shape[1])).reshape(
             *anchors.shape, bound.table.shape[1]
         )
-        cosines = np.einsum("isw,iw->is", vectors, unit(bound.index.rows(items.columns)[:, :-1]))
+        cosines = np.einsum("isw,iw->is", vectors, unit(bound.index.vectors[items.columns, :-1]))
         cited = anchors[rows, np.where(has_path, steps, cosines.argmax(axis=1))] - first
         cited[~has_path & ((cosines.max(axis=1) < CLOSE) | (self.measure(batch, items)[2] <= 0))] = -1
         reasons = citing(self.catalog, cited, "because you {} {}")

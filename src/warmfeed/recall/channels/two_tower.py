@@ -64,7 +64,7 @@ class TwoTower(Trained):
             trail = bound.things.readable(batch.trail.where(batch.trail.steps.values > 0))
             trail = trail.in_turns(bound.things.domains(trail.steps.columns), LENGTH)
             steps = trail.steps
-            found = bound.table.of(steps.columns, trail.queries, lambda items: bound.index.rows(items)[:, :-1])
+            found = bound.table.of(steps.columns, trail.queries, lambda items: bound.index.vectors[items, :-1])
             users, vectors = np.zeros((batch.size, found.shape[1] + 1), np.float32), steps.dense(found)
             if (known := steps.sizes > 0).any():
                 users[known, -1] = 1
@@ -81,7 +81,7 @@ class TwoTower(Trained):
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
         """By the closest like or search, if it is close and the history raises the item's chance."""
         _, trail, vectors = self._read(batch)
-        cosines = np.einsum("isw,iw->is", vectors[items.owners], self.index.rows(items.columns)[:, :-1])
+        cosines = np.einsum("isw,iw->is", vectors[items.owners], self.index.vectors[items.columns, :-1])
         cited = trail.steps.dense(trail.steps.columns)[items.owners, cosines.argmax(axis=1)]
         close = (cosines.max(axis=1) >= CLOSE) & (self.measure(batch, items)[2] > 0)
         reasons = citing(self.catalog, np.where(close & (cited >= 0), cited, -1), "because you {} {}")

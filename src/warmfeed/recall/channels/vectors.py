@@ -1,12 +1,14 @@
 """Channels that search a space of item vectors."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from warmfeed.numerics.rows import Array, Gate, Rows
-from warmfeed.numerics.scan import Scan
+from warmfeed.numerics.scan import EXACT_UP_TO, Scan, clusters
 from warmfeed.numerics.spaces import co_liked_axes, principal_axes, projected
 from warmfeed.recall import content, likeness
 from warmfeed.recall.activity import Activity
@@ -18,8 +20,8 @@ from warmfeed.recall.reasons import citing, closest_anchors
 CLOSE = 0.2  # the cosine from which a reason may call two items close
 
 
-class Space:
-    """Cosine to the weighted mean of the anchors."""
+class Space(ABC):
+    """Cosine to the weighted mean of the anchors. Learned, in a large catalogue: the vectors' `clusters`."""
 
     features: ClassVar[tuple[str, ...]] = (*likeness.POOLS, "borrowed")
     weight: ClassVar[float] = 1.0
@@ -28,17 +30,34 @@ class Space:
     live: ClassVar[bool] = False
     wording: ClassVar[str] = "close in content to what you {}: {}"
 
-    def __init__(self, vectors: Array, catalog: Catalog) -> None:
-        self.catalog = catalog
-        self.vectors = vectors  # float32 [items, dimensions], of unit length or zero
-        self.scan = Scan.of(vectors)
+    @classmethod
+    def learn(cls, corpus: Corpus) -> Learned:
+        learned = cls._learn(corpus)
+        return learned | (clusters(cls._placed(learned, corpus.catalog)) if corpus.catalog.size > EXACT_UP_TO else {})
+
+    @classmethod
+    @abstractmethod
+    def _learn(cls, corpus: Corpus) -> Learned: ...
+
+    @classmethod
+    @abstractmethod
+    def _placed(cls, learned: Learned, catalog: Catalog) -> Array:
+        """Float32 [items, dimensions], of unit length or zero."""
+
+    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
+        self.catalog, self.vectors, self._new = catalog, self._placed(learned, catalog), activity.new(catalog)
+        self.scan = Scan.of(self.vectors, None if self.idle else learned, self._new)
+
+    @cached_property
+    def _new_scan(self) -> Scan:
+        return self.scan.for_new(self._new)
 
     @property
     def idle(self) -> bool:
         return not self.vectors.shape[1]
 
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
-        return self.scan.nearest(batch.widened or batch.anchors, gate, k, k_new)
+        return (self.scan if k else self._new_scan).nearest(batch.widened or batch.anchors, gate, k, k_new)
 
     def measure(self, batch: Batch, candidates: Rows) -> Array:
         return likeness.by_vectors(batch.anchors, candidates, self.scan, batch.borrowed)[: likeness.ANCHOR]
@@ -55,7 +74,7 @@ class Projected(Space):
     """
 
     @classmethod
-    def learn(cls, corpus: Corpus) -> Learned:
+    def _learn(cls, corpus: Corpus) -> Learned:
         joining = cls._joining(corpus.catalog)
         vectors = cls._vectors(corpus.catalog, joining)
         return axes | joining if vectors is not None and (axes := cls._axes(vectors, corpus)) else {}
@@ -72,13 +91,10 @@ class Projected(Space):
     def _axes(cls, vectors: Array, corpus: Corpus) -> Learned:
         return principal_axes(vectors, 128)
 
-    def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
-        vectors, none = self._vectors(catalog, learned), np.zeros((catalog.size, 0), np.float32)
-        super().__init__(projected(vectors, learned) if vectors is not None and learned else none, catalog)
-        self.new_scan = self.scan.among(np.flatnonzero(activity.new(catalog)))
-
-    def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
-        return (self.scan if k else self.new_scan).nearest(batch.widened or batch.anchors, gate, k, k_new)
+    @classmethod
+    def _placed(cls, learned: Learned, catalog: Catalog) -> Array:
+        vectors = cls._vectors(catalog, learned) if learned else None
+        return np.zeros((catalog.size, 0), np.float32) if vectors is None else projected(vectors, learned)
 
 
 class Embedding(Projected):

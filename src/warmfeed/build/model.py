@@ -73,6 +73,7 @@ class Model:
         groups = {"activity": sources.activity.arrays(), **{f"channel.{k}": v for k, v in sources.learned.items()}}
         for name, forest in (("relevance", blender.relevance), ("clicks", blender.clicks)):
             groups[name] = {} if forest is None else forest._asdict()
+        groups |= {f"prepared.{name}": held for name, held in self.pipeline.asked.prepared().items()}
         groups |= {"semi": blender.semi, "lexicon": self.lexicon}
         manifest = {
             "marks": asdict(self.marks),
@@ -96,7 +97,8 @@ class Model:
         terms = {name: Terms.unpacked(held) for name in FIELDS if (held := group(f"terms.{name}"))}
         catalog = Catalog.of(contents.catalog, terms)  # an earlier snapshot lacks some columns and terms
         learned = {name: group(f"channel.{name}") for name in manifest["channels"]}
-        sources = Sources.bind(catalog, Activity.of(group("activity")), learned)
+        prepared = {name: group(f"prepared.{name}") for name in learned}
+        sources = Sources.bind(catalog, Activity.of(group("activity")), learned, prepared)
         relevance, clicks = (Forest(**held) if held else None for held in (group("relevance"), group("clicks")))
         choices: dict[str, Any] = {name: tuple(held) for name, held in manifest["blender"].items()}
         return cls(

@@ -13,7 +13,7 @@ from warmfeed.data.errors import InputError
 
 FILE_NAME = "warmfeed.toml"
 FROM_ENVIRONMENT = ("database_url", "threads")  # as WARMFEED_DATABASE_URL, which wins over the file
-NAME = r"^[\w .-]{1,100}$"
+Name = Annotated[str, Field(pattern=r"^[\w .-]+$", max_length=100)]  # a count in the pattern takes 30 ms to compile
 Effort = Literal["quick", "standard", "thorough"]
 Fusion = Literal["both", "early", "deep", "none"]
 Tower = Literal["sequence", "gadm-ripple", "gadm-ripple-2", "gadm-kgat", "sgga", "sggga", "two-tower"]
@@ -86,8 +86,8 @@ class Arm(Section):
 
 
 class Experiment(Section):
-    name: str = Field(pattern=NAME)
-    arms: dict[Annotated[str, Field(pattern=NAME)], Arm] = Field(min_length=1)
+    name: Name
+    arms: dict[Name, Arm] = Field(min_length=1)
 
 
 class ServerSettings(Section):
@@ -142,7 +142,7 @@ class SignalSettings(Section):
 
 
 class QualitySettings(Section):
-    block: dict[Annotated[str, Field(pattern=NAME)], str] = {}  # regular expressions, by name; "" ends a built-in one
+    block: dict[Name, str] = {}  # regular expressions, by name; "" ends a built-in one
     demotion: float = Field(1.0, ge=0, le=10)  # the power of the odds by which low grades and ill comments fall
 
     @field_validator("block")

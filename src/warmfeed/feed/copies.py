@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import polars as pl
 
-from warmfeed.numerics.rows import Array, Rows, kernel
+from warmfeed.numerics.kernels import compiled, kernel
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.catalog import DEFAULT_DOMAIN, Catalog, folded
 
 SKETCHES_APART = 38  # of 256 bits: a cosine of about 0.9
@@ -57,7 +57,7 @@ class Copies(NamedTuple):
         return kept
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _ones(bits: np.uint64) -> int:
     count = 0
     while bits:  # the compiler knows this loop, and has one instruction for it

@@ -3,7 +3,8 @@
 import numpy as np
 
 from warmfeed.feed.resemblance import Content
-from warmfeed.numerics.rows import Array, Rows, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.ranking.fusion import fuse
 from warmfeed.recall.sources import Candidates
 

@@ -18,8 +18,9 @@ from warmfeed.feed.explanations import INDIRECT, explain
 from warmfeed.feed.exploration import explored, prospects
 from warmfeed.feed.resemblance import Content
 from warmfeed.feed.rules import Rules
+from warmfeed.metrics.calibration import chance
 from warmfeed.numerics.rows import Array, Gate, Rows, places_in
-from warmfeed.ranking.blender import Blender, chance
+from warmfeed.ranking.blender import Blender
 from warmfeed.ranking.features import Features
 from warmfeed.ranking.fusion import fuse
 from warmfeed.ranking.semi.ranker import SEMI, Semi

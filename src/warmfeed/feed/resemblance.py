@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from warmfeed.numerics.kernels import compiled, summing
 from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.channels.vectors import Space
 from warmfeed.recall.sources import Sources
@@ -51,7 +51,7 @@ class Content(NamedTuple):
         return _varied(*ranked, n, np.log1p(-strength), *self)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _resemblance(a: int, b: int, vectors: Array, bounds: Array, terms: Array, weights: Array) -> float:
     cosine = shared = np.float32(0)
     for dimension in range(vectors.shape[1]):
@@ -65,7 +65,7 @@ def _resemblance(a: int, b: int, vectors: Array, bounds: Array, terms: Array, we
     return float(max(cosine, shared))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@summing
 def _closest(
     item_bounds: Array, items: Array, other_bounds: Array, others: Array,
     vectors: Array, bounds: Array, terms: Array, weights: Array,
@@ -78,7 +78,7 @@ def _closest(
     return closest
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@summing
 def _varied(
     row_bounds: Array, items: Array, scores: Array, n: int, cost: float,
     vectors: Array, bounds: Array, terms: Array, weights: Array, authors: Array,

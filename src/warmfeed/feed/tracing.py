@@ -80,5 +80,5 @@ def _paths(sources: Sources, batch: Batch, items: Rows) -> list[list[dict[str, s
         for found, anchor, node in zip(paths, anchors.tolist(), through, strict=True):
             if anchor >= 0 and node:
                 node = catalog.node_name(node) if name == "graph" else f"says “{node}”" if name == "words" else node
-                found.append({"start": catalog.names[anchor], "through": node})
+                found.append({"start": catalog.name(int(anchor)), "through": node})
     return paths

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from warmfeed.numerics.cluster import in_shards
-from warmfeed.numerics.rows import Array, Rows, keep_best, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, Rows, keep_best
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -9,6 +9,11 @@ STEADY = 3.0
 LEAST_ABOVE = 20  # cases above a bar, without which its precision is not known
 
 
+def chance(log_odds: NDArray[Any]) -> NDArray[Any]:
+    """Never quite 0 or 1, even in float32."""
+    return 1 / (1 + np.exp(-np.clip(log_odds, -60, 15)))
+
+
 def platt(scores: NDArray[Any], hits: NDArray[Any], weights: NDArray[Any] | float = 1.0) -> tuple[float, float]:
     """The slope and intercept that turn scores into log odds."""
     slope, intercept = _logistic(scores[None], hits, weights, [(0.1, 20)])

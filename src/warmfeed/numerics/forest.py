@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from warmfeed.numerics.rows import Array, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array
 
 if TYPE_CHECKING:
     from lightgbm import Booster

@@ -9,20 +9,16 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from warmfeed.numerics.kernels import kernel, prefetch
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Array: TypeAlias = NDArray[Any]
 
-# Compiled once and kept on disk; free of the interpreter lock, so that batches can run on threads.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 _threads = threading.local()
 
 
@@ -215,25 +211,6 @@ def top_products(left: Rows, right: Rows, gate: Gate, k: int, k_new: int = 0) ->
 def top_scores(scores: Array, gate: Gate, k: int, k_new: int = 0) -> Rows:
     """As `top_products`, for scores that are already dense: float32 [rows, columns]. They are overwritten."""
     return Rows(*_top_scores(scores, gate.allowed, gate.barred.bounds, gate.barred.columns, gate.new, k, k_new))
-
-
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading an entry, or a row, that will be read soon. One request finds little in the processor's cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        held = context.make_array(array)(context, builder, arguments[0])
-        offset = builder.mul(
-            context.cast(builder, arguments[1], index, numba.intp), builder.extract_value(held.strides, 0)
-        )
-        address = cgutils.pointer_add(builder, held.data, offset, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, to keep, data
-
-    return numba.void(array, index), generate
-
-
-prefetch: Any = intrinsic(_prefetch)
 
 
 @kernel

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from warmfeed.numerics.clustering import k_means, nearest
-from warmfeed.numerics.rows import Array, Gate, Rows, keep_best, kernel, prefetch
+from warmfeed.numerics.kernels import kernel, prefetch, summing
+from warmfeed.numerics.rows import Array, Gate, Rows, keep_best
 
 LANES = 256  # items scored together
 STEP = 8  # dimensions taken together
@@ -18,8 +18,6 @@ PER_CLUSTER, MOST_CLUSTERS = 250, 4_096
 SEARCHED, LEAST_SEARCHED = 0.025, 15_000  # a share of the vectors, counting only those that the gate allows
 _SAMPLED = 32  # vectors for each cluster
 _AHEAD = 12  # rows that are being loaded while one is scored
-
-summing = numba.njit(cache=True, nogil=True, fastmath=True)  # in any order
 
 
 def clusters(vectors: Array) -> dict[str, Array]:
@@ -99,6 +97,15 @@ def _profiles(steps: Array, scales: Array, bounds: Array, anchors: Array, weight
     return profiles
 
 
+@kernel
+def _is_zero(profile: Array) -> bool:
+    """Numba's own `any` would have every command import SciPy."""
+    found = False
+    for weight in profile:
+        found |= weight != 0
+    return not found
+
+
 @summing
 def _score(blocks: Array, profile: Array, searched: Array, scores: Array) -> None:
     sums = np.empty(LANES, np.float32)
@@ -128,7 +135,7 @@ def _in_blocks(
     profile, scores = np.zeros(blocks.shape[1], np.float32), np.empty(width, np.float32)
     for row in range(height):
         bounds[row + 1] = bounds[row]
-        if not profiles[row].any():
+        if _is_zero(profiles[row]):
             continue
         for dimension, weight in enumerate(profiles[row]):
             profile[dimension] = weight
@@ -173,7 +180,7 @@ def _in_clusters(
             (newcomer_bounds, newcomers, True, k_new, wanted // 2),
         ):
             count = 0
-            for cluster in order[row] if best and profiles[row].any() else order[row, :0]:
+            for cluster in order[row] if best and not _is_zero(profiles[row]) else order[row, :0]:
                 for item in items[starts[cluster] : starts[cluster + 1]]:
                     if count < most and allowed[item] and not closed[item] and (not is_new or new[item]):
                         met[count] = item

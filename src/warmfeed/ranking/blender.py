@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from warmfeed.metrics.calibration import chance
 from warmfeed.numerics.forest import Forest
 from warmfeed.numerics.rows import Array, places_in
 from warmfeed.ranking.features import Features
@@ -83,7 +84,3 @@ class Blender:
 
 def _said(semi: Semi | None, say: float, features: Features, candidates: Candidates) -> Array | float:
     return np.float32(say) * semi.scores(features, candidates.batch, candidates.items) if semi and say else 0.0
-
-
-def chance(log_odds: Array) -> Array:
-    return 1 / (1 + np.exp(-np.clip(log_odds, -30, 15)))

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from warmfeed.numerics.rows import Array, Rows, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.ranking.rates import Rates
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.channels import CHANNELS

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warmfeed.metrics.calibration import chance
 from warmfeed.numerics.rows import Array
 from warmfeed.recall.activity import ITEM_PRIOR, Activity
 from warmfeed.recall.batch import Batch
@@ -40,7 +41,7 @@ class Rates(NamedTuple):
     def users(self, batch: Batch, decay: float = 1.0) -> Array:
         """With each showing counting `decay` of the next newer one."""
         met = batch.met.standing
-        expected = 1 / (1 + np.exp(-self.usual - self.items[met.columns]))
+        expected = chance(self.usual + self.items[met.columns])
         counted = self.passed[met.columns] * decay**met.places
         surprise = met.sums(((met.values > 0) - expected) * counted)
         return surprise / (met.sums(expected * (1 - expected) * counted) + USER)

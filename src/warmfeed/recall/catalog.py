@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 
@@ -52,6 +53,10 @@ SIGNALS = ("language_confidence", "category_confidence", "lemmas", "pos", "entit
 def folded(text: pl.Expr) -> pl.Expr:
     """The form in which tags, categories and interests are compared."""
     return text.str.normalize("NFKC").str.to_lowercase().str.strip_chars(" #").str.replace_all(r"\s*/\s*", "/")
+
+
+def quoted(text: str) -> str:
+    return f"“{text if len(text) <= 60 else text[:59] + '…'}”"
 
 
 @lru_cache(1024)
@@ -111,6 +116,7 @@ class Catalog:
         sure = frame.get_column("language_confidence", default=pl.Series([1.0]))  # not in an earlier snapshot
         self.language_confidence: Array = np.broadcast_to(sure.fill_null(1).to_numpy(), self.size)
         self.authors = Labels(frame["author"])
+        self._names: dict[int, str] = {}
 
     @classmethod
     def of(cls, items: pl.DataFrame, known: Mapping[str, Terms] | None = None) -> Catalog:
@@ -152,22 +158,25 @@ class Catalog:
         """Whether that was told by what such items are like, and not by its own text."""
         return self.frame["lifetime_from"].ne_missing(TEXT).to_numpy() & ~np.isnan(self.spans)
 
-    @cached_property
-    def names(self) -> Array:
-        """What a reason calls each item: its title on one line, shortened, or else its id.
+    def name(self, item: int) -> str:
+        """What a reason calls an item: its title on one line, shortened, or else its id.
 
         An item that was taken down is not named.
         """
-        title = pl.col("title").str.replace_all(r"\s+", " ")
-        short = pl.when(title.str.len_chars() > 60).then(title.str.head(59) + "…").otherwise(title)
-        name = pl.when(pl.col("listed") & ~pl.col("blocked")).then(
-            pl.coalesce("“" + short + "”", "item " + pl.col("item_id"))
-        )
-        return self.frame.select(name.otherwise(pl.lit("an item that is not listed"))).to_series().to_numpy()
+        if (name := self._names.get(item)) is None:
+            title = self.frame["title"][item]
+            if not self.listed[item] or self.frame["blocked"][item]:
+                name = "an item that is not listed"
+            elif title is None:
+                name = f"item {self.ids[item]}"
+            else:
+                name = quoted(re.sub(r"\s+", " ", title))
+            self._names[item] = name
+        return name
 
     def node_name(self, node: str) -> str:
         """A node of the graph that is itself an item is named as one, so not if it was taken down."""
-        return self.names[self.numbers[node]] if node in self.numbers else node
+        return self.name(self.numbers[node]) if node in self.numbers else node
 
     @cached_property
     def main_domain(self) -> str:

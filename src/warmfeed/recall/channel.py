@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Protocol, TypeAlias
+from typing import ClassVar, Protocol, TypeAlias, runtime_checkable
 
 from warmfeed.graph import cooccurrence
 from warmfeed.numerics.rows import Array, Gate, Rows
@@ -58,3 +58,11 @@ class Channel(Protocol):
 
     def explain(self, batch: Batch, items: Rows) -> Sequence[str | None]:
         """A true reason for each item, or None where this channel has none."""
+
+
+@runtime_checkable
+class Prepares(Protocol):
+    """A channel that is slow to bind."""
+
+    def prepare(self) -> Learned:
+        """What it made of its catalogue. A snapshot keeps that, and hands it back among what the channel learned."""

@@ -1,9 +1,9 @@
 """How alike each candidate is to a user's anchors, by links, by terms or by vectors, pooled one way for all three."""
 
-import numba
 import numpy as np
 
-from warmfeed.numerics.rows import Array, Rows, kernel, prefetch, prefetch_rows, scratch
+from warmfeed.numerics.kernels import kernel, prefetch, summing
+from warmfeed.numerics.rows import Array, Rows, prefetch_rows, scratch
 from warmfeed.numerics.scan import Scan
 
 # The rows of every result [ROWS, candidates]. After the pools come the weighted likeness to the borrowed items, and the
@@ -108,7 +108,7 @@ def _by_terms(
     return pooled
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # so that the sums may be reordered into vector instructions
+@summing
 def _by_vectors(
     anchor_bounds: Array, anchors: Array, weights: Array, loan_bounds: Array, loans: Array, loan_weights: Array,
     bounds: Array, candidates: Array, steps: Array, squares: Array,

@@ -12,7 +12,8 @@ import polars as pl
 
 from warmfeed.data.feedback import Events, depths, rating_scale, weigh
 from warmfeed.data.settings import EventSettings
-from warmfeed.numerics.rows import Array, Rows, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, Rows
 from warmfeed.recall.catalog import Catalog
 from warmfeed.recall.trail import Query, Searches, Trail
 

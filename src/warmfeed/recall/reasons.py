@@ -3,7 +3,7 @@
 import numpy as np
 
 from warmfeed.numerics.rows import Array, Rows
-from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.catalog import Catalog, quoted
 from warmfeed.recall.likeness import ANCHOR, CLOSEST
 from warmfeed.recall.trail import Query
 
@@ -21,12 +21,12 @@ def closest_anchors(anchors: Rows, items: Rows, pooled: Array, bar: float = 0.0)
 def citing(catalog: Catalog, anchors: Array, wording: str) -> list[str | None]:
     """`wording` has places for a verb and a title, as in "because you {} {}"."""
     verbs = [VERBS.get(domain, "chose") for domain in catalog.domains.names]
-    cited = zip(anchors.tolist(), catalog.domains.codes[anchors].tolist(), catalog.names[anchors], strict=True)
-    return [wording.format(verbs[domain], name) if anchor >= 0 else None for anchor, domain, name in cited]
+    cited = zip(anchors.tolist(), catalog.domains.codes[anchors].tolist(), strict=True)
+    return [wording.format(verbs[domain], catalog.name(anchor)) if anchor >= 0 else None for anchor, domain in cited]
 
 
 def searched_for(query: Query) -> str:
-    return f"because you searched for “{query.text if len(query.text) <= 60 else query.text[:59] + '…'}”"
+    return f"because you searched for {quoted(query.text)}"
 
 
 def by_way_of(catalog: Catalog, cited: str, node: str) -> str:

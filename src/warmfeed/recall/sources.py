@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from warmfeed.data.errors import ChannelError
-from warmfeed.numerics.rows import Array, Gate, Rows, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog
-from warmfeed.recall.channel import Channel, Corpus, Learned
+from warmfeed.recall.channel import Channel, Corpus, Learned, Prepares
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories
 
@@ -87,8 +88,19 @@ class Sources:
         return cls.bind(catalog, corpus.activity, {name: kind.learn(corpus) for name, kind in CHANNELS.items()})
 
     @classmethod
-    def bind(cls, catalog: Catalog, activity: Activity, learned: Mapping[str, Learned]) -> Sources:
-        return cls(catalog, activity, learned, _Bound(catalog, activity, learned))
+    def bind(
+        cls,
+        catalog: Catalog,
+        activity: Activity,
+        learned: Mapping[str, Learned],
+        prepared: Mapping[str, Learned] | None = None,
+    ) -> Sources:
+        """What was `prepared` holds for this catalogue alone."""
+        whole = {name: held | (prepared or {}).get(name, {}) for name, held in learned.items()}
+        return cls(catalog, activity, learned, _Bound(catalog, activity, whole))
+
+    def prepared(self) -> dict[str, Learned]:
+        return {name: channel.prepare() for name, channel in self.channels.items() if isinstance(channel, Prepares)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a cluster, where the channels are bound again."""

@@ -10,7 +10,8 @@ from string import ascii_letters, digits
 
 import numpy as np
 
-from warmfeed.numerics.rows import Array, Rows, kernel, positions
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, Rows, positions
 from warmfeed.signals.tokens import fold
 
 LONGEST = 5  # letters; a Chinese character counts for two

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
+from warmfeed.metrics.calibration import chance
 from warmfeed.numerics.rows import Array
 from warmfeed.signals import cues
 from warmfeed.signals.categories.classifier import MAKERS, Classifier, Texts
@@ -81,8 +81,8 @@ class Judges:
             direction, middle = self._line(name, passages)
             odds += (EXAMPLES_SAY * (vectors @ direction - middle)).clip(*said["reach"]) * passages.legible
         if name != "sentiment":
-            return expit(np.column_stack([-odds, odds]))
-        low, high = expit(2 * (-odds - NEUTRAL)), expit(2 * (odds - NEUTRAL))
+            return chance(np.column_stack([-odds, odds]))
+        low, high = chance(2 * (-odds - NEUTRAL)), chance(2 * (odds - NEUTRAL))
         return np.column_stack([low, 1 - low - high, high])
 
     def _line(self, name: str, passages: Passages) -> tuple[Array, float]:

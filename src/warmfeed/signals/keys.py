@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from warmfeed.numerics.rows import Array, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array
 from warmfeed.signals.tokens import fold
 
 _BASE = np.uint64(0x9E3779B97F4A7C15)

@@ -9,7 +9,8 @@ import polars as pl
 
 from warmfeed.data.feedback import seconds
 from warmfeed.encoders.text import TextEncoder
-from warmfeed.numerics.rows import Array, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array
 from warmfeed.numerics.spaces import centred
 from warmfeed.numerics.terms import Terms
 from warmfeed.signals.keys import key

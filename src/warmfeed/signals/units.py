@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warmfeed.numerics.rows import Array, kernel, spans
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, spans
 from warmfeed.signals.keys import SUFFIX, key, polynomials
 from warmfeed.signals.roles import chinese_role, role
 from warmfeed.signals.scripts import script_of

@@ -40,12 +40,17 @@ class Factors(Space):
 
     @classmethod
     def _placed(cls, learned: Learned, catalog: Catalog) -> Array:
+        if "placed" in learned:
+            return learned["placed"]
         vectors, duals = (
             np.pad(learned[k], ((0, catalog.size - len(learned[k])), (0, 0))) for k in ("vectors", "duals")
         )
         if duals.any():
             vectors = vectors + GUESS * unit(_Content(catalog).spread(duals))
         return unit(vectors)
+
+    def prepare(self) -> Learned:
+        return {"placed": self.vectors}
 
 
 class _Content:

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from warmfeed.numerics.rows import Array, Gate, Rows, kernel, top_products
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, Gate, Rows, top_products
 from warmfeed.recall import likeness
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
@@ -159,7 +160,9 @@ def _rarest_shared(anchors: Array, items: Array, bounds: Array, terms: Array, va
 def _sure(anchors: Array, items: Array, wanted: Array, bounds: Array, terms: Array, chances: Array) -> Array:
     """Whether both of each pair have their term for certain."""
     sure = np.ones(len(items), np.bool_)
-    for pair in np.flatnonzero(wanted >= 0):
+    for pair in range(len(items)):
+        if wanted[pair] < 0:
+            continue
         for item in (anchors[pair], items[pair]):
             for entry in range(bounds[item], bounds[item + 1]):
                 sure[pair] &= terms[entry] != wanted[pair] or chances[entry] >= 1

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from warmfeed.graph.typed import PREDICTED, Edges, Entities
+from warmfeed.metrics.calibration import chance
 from warmfeed.nn.session import Graph
 from warmfeed.numerics.index import LIFT, Index
 from warmfeed.numerics.packing import group_of
@@ -68,14 +69,17 @@ class Trained(ABC):
 
     def propose(self, batch: Batch, gate: Gate, k: int, k_new: int) -> Rows:
         found = self.index.search(users := self.users(batch), gate, k, k_new)
-        return found.weighted(_chance(found.values - LIFT)).where(users[found.owners, -1] > 0)
+        return found.weighted(chance(found.values - LIFT)).where(users[found.owners, -1] > 0)
 
     def measure(self, batch: Batch, candidates: Rows) -> Array:
         users, items = self.users(batch)[candidates.owners], self.index.vectors[candidates.columns]
         affinity = np.einsum("ij,ij->i", users[:, :-1], items[:, :-1])
         scores = affinity + items[:, -1]
         usual = self.users(batch)[:, :-1] @ self._usual
-        return np.array([_chance(scores) * users[:, -1], affinity, affinity - usual[candidates.owners]], np.float32)
+        return np.array([chance(scores) * users[:, -1], affinity, affinity - usual[candidates.owners]], np.float32)
+
+    def prepare(self) -> Learned:
+        return {"items": self.index.vectors[:, :-1]}
 
     @cached_property
     def _usual(self) -> Array:
@@ -106,6 +110,15 @@ class Tower(Trained):
         """Made when first asked for, since the feed asks only one of the towers."""
         nodes = Nodes(self.catalog, self.learned)
         edges = nodes.edges(self.design, Rows(**group_of(self.learned, "links")))
+        made = self.learned if "table" in self.learned else self._made(nodes, edges)
+        reached, users = made.get("reached", made["table"]), Graph(self.learned["users"])
+        return Bound(nodes.entities, edges, made["table"], reached, self._indexed(made["items"]), users)
+
+    def prepare(self) -> Learned:
+        hopped = {"reached": self.bound.reached} if self.design.hops > 1 else {}
+        return super().prepare() | {"table": self.bound.table} | hopped
+
+    def _made(self, nodes: Nodes, edges: Edges) -> Learned:
         table = Graph(self.learned["nodes"])(ids=nodes.ids, contents=nodes.contents)["vectors"]
 
         def through(method: str, first: int, places: slice | Array) -> Array:
@@ -121,9 +134,8 @@ class Tower(Trained):
                 ]
             )
 
-        index = self._indexed(through("targets", nodes.entities.first_item, ENTITIES))
-        reached = through("hopped", 0, SECOND_HOP) if self.design.hops > 1 else table
-        return Bound(nodes.entities, edges, table, reached, index, Graph(self.learned["users"]))
+        hopped = {"reached": through("hopped", 0, SECOND_HOP)} if self.design.hops > 1 else {}
+        return {"table": table, "items": through("targets", nodes.entities.first_item, ENTITIES)} | hopped
 
     def read(self, batch: Batch) -> tuple[Array, Array, Array]:
         """Each user's vector, zero with no history; their anchors' nodes, oldest first; and the edges' shares."""
@@ -176,10 +188,6 @@ class Tower(Trained):
 
 def _looked_up(inputs: dict[str, Array], heads: Array, tails: Array) -> dict[str, Array]:
     return inputs | {"heads": heads[inputs["heads"]], "tails": tails[inputs["tails"]]}
-
-
-def _chance(log_odds: Array) -> Array:
-    return 1 / (1 + np.exp(-log_odds.clip(-60, 15)))
 
 
 class Sequential(Tower):

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from warmfeed.numerics.rows import Array, Gate, Rows, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.activity import SCALES, Activity
 from warmfeed.recall.appeal import learn_appeal, predict_appeal
 from warmfeed.recall.batch import Batch

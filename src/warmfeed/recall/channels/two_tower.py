@@ -48,7 +48,8 @@ class TwoTower(Trained):
     def bound(self) -> Bound:
         things, ids = Things(self.catalog, self.learned), id_rows(self.learned["liked"], self.catalog.size)
         table = Table(things, Graph(self.learned["things"]), ids)
-        return Bound(things, self._indexed(table.items()), table, Graph(self.learned["users"]))
+        items = self.learned["items"] if "items" in self.learned else table.items()
+        return Bound(things, self._indexed(items), table, Graph(self.learned["users"]))
 
     @property
     def index(self) -> Index:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from warmfeed.nn.session import Graph
-from warmfeed.numerics.rows import Array, kernel, positions
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array, positions
 
 _AT_ONCE = 2_048  # units
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
 from warmfeed.encoders.image import ImageEncoder
+from warmfeed.metrics.calibration import chance
 from warmfeed.numerics.rows import Array
 from warmfeed.numerics.spaces import centre_of, centred
 from warmfeed.signals.categories import landmarks
@@ -24,7 +24,7 @@ def with_covers(items: pl.DataFrame, encoder: ImageEncoder | None, shelf: Shelf)
     chances = np.full(items.height, np.nan)
     if encoder.reads_names:
         poor, sound = np.hsplit(covers @ encoder.names([*POOR, *SOUND]).T, [len(POOR)])
-        chances = expit(STEEPNESS * (poor.max(axis=1) - sound.max(axis=1) - LEAD))
+        chances = chance(STEEPNESS * (poor.max(axis=1) - sound.max(axis=1) - LEAD))
     if saved and saved.manifest["space"] == encoder.revision:
         own = _chances(covers, saved.arrays)
         chances = own if saved.manifest["alone"] else np.nanmean([own, chances], axis=0)
@@ -47,4 +47,4 @@ def learned(covers: Array, poor: Array, space: str) -> Saved:
 
 def _chances(covers: Array, arrays: dict[str, Array]) -> Array:
     odds = landmarks.scores(centred(covers, arrays["centre"]), arrays)[:, 0]
-    return expit(odds + landmarks.TO_LOG_ODDS * (arrays["usual"] - 0.5))
+    return chance(odds + landmarks.TO_LOG_ODDS * (arrays["usual"] - 0.5))

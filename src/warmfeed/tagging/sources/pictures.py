@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from warmfeed.metrics.calibration import chance
 from warmfeed.nn.session import Graph
 from warmfeed.numerics.rows import Array, positions
 from warmfeed.numerics.spaces import centre_of, centred
@@ -109,7 +110,7 @@ class Looks(_Scoring):
         usual, each = self.names @ self.learned["centre"], batch.pictures.astype(np.float32) @ self.names.T
         lift = batch.views[0] @ self.names.T - usual
         best = np.where(batch.pictures.any(axis=2, keepdims=True), each, -1).max(axis=1) - usual
-        return np.array([1 / (1 + np.exp(4 - 60 * lift)), lift, best])
+        return np.array([chance(60 * lift - 4), lift, best])
 
 
 class Cover(_Scoring):

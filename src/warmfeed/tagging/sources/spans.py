@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from warmfeed.numerics.rows import Array, kernel
+from warmfeed.numerics.kernels import kernel
+from warmfeed.numerics.rows import Array
 from warmfeed.signals import units as text
 from warmfeed.tagging.batch import Batch, Examples
 from warmfeed.tagging.source import Found, Learned, Source, Training

@@ -6,6 +6,8 @@ import pytest
 import sqlalchemy as sa
 from hypothesis import settings
 
+from tests.buckets import mock_s3
+
 settings.register_profile("seeded", derandomize=True)
 settings.load_profile("seeded")
 
@@ -52,3 +54,9 @@ def new_database_url(request, tmp_path):
 def database_url(new_database_url):
     """An empty database. To run on one kind only: `parametrize("new_database_url", ["sqlite"], indirect=True)`."""
     return new_database_url()
+
+
+@pytest.fixture
+def bucket():
+    with mock_s3() as system:
+        yield system

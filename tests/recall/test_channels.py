@@ -14,6 +14,7 @@ from warmfeed.build.model import Model
 from warmfeed.numerics.rows import Gate, Rows
 from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.channel import Corpus
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.log import Histories
 from warmfeed.recall.sources import Sources
@@ -80,7 +81,7 @@ def site(tmp_path_factory):
     towers["two-tower"] = two.learned(two.trained(6 * two.size, 1))
     return Site(
         model,
-        Sources.learn(evidence.catalog, histories, towers),
+        Sources.learn(replace(Corpus.of(evidence.catalog, histories), towers=towers)),
         histories,
         [max(TOPICS, key=mine.count) for mine in liked],
     )

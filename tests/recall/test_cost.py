@@ -4,6 +4,7 @@ import polars as pl
 from warmfeed.numerics.rows import Gate, Rows
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.channel import Corpus
 from warmfeed.recall.log import Histories
 from warmfeed.recall.sources import Sources
 
@@ -12,7 +13,7 @@ def sizes(items):
     """With one tag on every item, and one user who liked half of them."""
     catalog = Catalog.of(pl.DataFrame({"item_id": [str(item) for item in range(items)], "tags": [["all"]] * items}))
     glutton = Histories(Rows.of(np.array([items // 2]), np.arange(items // 2)), np.arange(items // 2, 0.0, -1))
-    sources, batch = Sources.learn(catalog, glutton), Batch.of(glutton)
+    sources, batch = Sources.learn(Corpus.of(catalog, glutton)), Batch.of(glutton)
     everything = Gate.open(items, Rows.empty(1))
     return {
         "learned": sum(array.nbytes for learned in sources.learned.values() for array in learned.values()),

@@ -1,7 +1,6 @@
 """Imports from patterns, URLs and queries, in pieces, each going on from the last."""
 
 import gzip
-import logging
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -169,23 +168,6 @@ def test_the_command_takes_a_query(workspace, tmp_path, run):
     query = "import", "--items", "SELECT * FROM v", "--cursor", "n"
     assert "--from" in run(*query)
     assert run(*query, "--from", f"sqlite:///{tmp_path}/theirs.db")[0]["new"] == 2
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    """On a mock of S3 on loopback, with made-up keys so that none are looked for elsewhere."""
-    import s3fs
-    from moto.server import ThreadedMotoServer
-
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    (server := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
-    variables = {"ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}", "EC2_METADATA_DISABLED": "true"}
-    for name, value in (variables | {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    (system := s3fs.S3FileSystem(skip_instance_cache=True)).mkdir("logs")
-    yield system
-    server.stop()
 
 
 def test_files_on_s3_are_read_once_each(workspace, bucket, run):

@@ -6,6 +6,7 @@ import logging
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -26,11 +27,14 @@ from warmfeed.data.settings import Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.ranking.holdout import Evidence
 from warmfeed.recall.catalog import COLUMNS, Catalog
+from warmfeed.recall.crowd import Crowd
 from warmfeed.recall.log import Log, Reading, number_users
 from warmfeed.signals import comments, timeliness
 from warmfeed.signals.shelf import Saved, Shelf
 from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Marks, Store
+from warmfeed.store.history import in_time_order
+from warmfeed.store.shards import Spool
 from warmfeed.store.window import is_sampled
 from warmfeed.tagging.pipeline import Tagging
 
@@ -71,15 +75,21 @@ def read_store(
     """
     marks, shelf = store.marks(), tagging.signals.shelf
     liking = [name for name, weight in settings.events.weights.items() if weight > 0]
-    events, share = store.windows.read(marks.events, settings.build.window_events, liking)
     said = read_comments(store, marks.events, tagging.signals, encoder)
-    events = comments.without_spam(events, said)
-    named = events["item_id"].drop_nulls().unique(maintain_order=True)
+    spool = _spool(store, settings, shelf.workspace, comments.is_spam(said))
+    events, share = store.windows.read(marks.events, settings.build.window_events, liking, spool)
+    met = events = events.filter(~comments.is_spam(said))
+    if spool:
+        shards, latest = spool.written()
+        met = in_time_order(pl.concat([latest, events.select(latest.columns)]))
+    elif not before:
+        log.info("Read %s events", f"{events.height:,}")
+    named = met["item_id"].drop_nulls().unique(maintain_order=True)
     if before:
         has_items, catalog = before.has_items, updated_catalog(store, before, marks, named, tagging, encoder)
         rows, terms = catalog.frame, catalog.terms
     else:
-        (has_items, rows), terms = _all_rows(store, events, named, tagging, encoder, served), {}
+        (has_items, rows), terms = _all_rows(store, met, named, tagging, encoder, served), {}
     catalog = Catalog.of(
         rows.drop(comments.SUMS).join(comments.sums(said), on="item_id", how="left", maintain_order="left"), terms
     )
@@ -103,7 +113,18 @@ def read_store(
     evidence = Evidence(
         catalog, history, len(user_ids), by_number, has_items, searches, block, reading.dated_from, sampled
     )
+    if spool:
+        evidence = replace(evidence, crowd=Crowd(spool, shards, reading, settings.events, bool(settings.shared_cache)))
     return Material(evidence, reading, marks, has_items, new)
+
+
+def _spool(store: Store, settings: Settings, workspace: Path | None, without: pl.Expr) -> Spool | None:
+    """None for a window of one shard."""
+    length, most = store.windows.length(settings.build.window_events), settings.build.shard_events
+    if length <= most or workspace is None:
+        return None
+    log.info("The window of %s events is read in %s shards", f"{length:,}", shards := -(-length // most))
+    return Spool(settings.shared_place(workspace) or str(workspace / "cache"), shards, most, without)
 
 
 def updated_catalog(
@@ -135,7 +156,7 @@ def _all_rows(
     items, triples = store.items(), store.triples()
     if items["deleted"].all() and named.is_empty():
         raise WorkspaceError("There is nothing to build from. Give --items, --events or both, or import them first.")
-    log.info("Read %s items and %s events", f"{items.height - items['deleted'].sum():,}", f"{events.height:,}")
+    log.info("Read %s items", f"{items.height - items['deleted'].sum():,}")
     has_items = _is_a_table(items, len(named))
     unknown = unknown_rows(named.filter(~named.is_in(items["item_id"].implode())), triples, listed=not has_items)
     items = _worth_keeping(items, events) if has_items else items  # or a later event would list a hidden item again

@@ -18,7 +18,7 @@ from warmfeed.numerics.terms import Terms
 from warmfeed.ranking.blender import Blender
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.catalog import COLUMNS, FIELDS, Catalog
-from warmfeed.recall.channel import Learned
+from warmfeed.recall.channel import Corpus, Learned
 from warmfeed.recall.log import Histories, Reading
 from warmfeed.recall.sources import Sources
 from warmfeed.store.database import Marks
@@ -45,7 +45,7 @@ class Model:
     @classmethod
     def blank(cls) -> Model:
         """Knows nothing. Brought up to date with a store, it serves by words, tags and trends until the first build."""
-        sources = Sources.learn(Catalog.of(COLUMNS.to_frame()), Histories(Rows.empty(0), np.empty(0)))
+        sources = Sources.learn(Corpus.of(Catalog.of(COLUMNS.to_frame()), Histories(Rows.empty(0), np.empty(0))))
         reading = Reading(scale=0.0, origin=time.time(), last_untimed=0, step=1.0, timed=True, latest=time.time())
         return cls(Pipeline(sources, Blender()), reading, Marks(0, 0, 0), True, "", None, {})
 

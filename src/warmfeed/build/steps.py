@@ -262,7 +262,7 @@ class Builder:
         model = Model(pipeline, material.reading, material.marks, material.has_items, text_model, revision, report)
         words = lexicon.learn(evidence.catalog, evidence.log, evidence.searches, encoder if revision else None)
         marks = material.marks
-        sizes = marks.events, len(evidence.log.item), evidence.catalog.size, trained.blender.relevance is not None
+        sizes = marks.events, evidence.counts[0], evidence.catalog.size, trained.blender.relevance is not None
         lineage = Lineage(time.time(), effort or "quick", self._recipe(tagger), *sizes, asdict(marks))
         model = replace(model, lexicon=words, lineage=lineage)
         if self.sight and "picture" in evidence.catalog.frame.columns:
@@ -354,8 +354,8 @@ def _with(model: Model, material: Material, sources: Sources) -> Model:
 
 
 def _counts(evidence: Evidence) -> dict[str, int]:
-    counts = {"items": int(np.count_nonzero(evidence.catalog.listed)), "events": len(evidence.log.item)}
-    return counts | {"users": evidence.users, "catalogue": evidence.catalog.size}
+    (events, users), catalog = evidence.counts, evidence.catalog
+    return {"items": int(np.count_nonzero(catalog.listed)), "events": events, "users": users, "catalogue": catalog.size}
 
 
 def _now() -> str:

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from warmfeed.data.errors import InputError
+from warmfeed.data.places import is_url
 
 FILE_NAME = "warmfeed.toml"
 FROM_ENVIRONMENT = ("database_url", "threads")  # as WARMFEED_DATABASE_URL, which wins over the file
@@ -106,6 +107,7 @@ class ServerSettings(Section):
 
 class BuildSettings(Section):
     window_events: int = Field(5_000_000, ge=1)
+    shard_events: int = Field(5_000_000, ge=1_000)  # about the most of the window that one process holds
     keep_snapshots: int = Field(3, ge=1)
     anew_days: float = Field(7.0, ge=0)  # after which a build starts from nothing; 0 for always
     towers: tuple[Tower, ...] = TOWERS  # those that are trained, from standard effort up
@@ -178,7 +180,8 @@ class Settings(Section):
     image_model: str = "google/siglip2-base-patch16-224"
     threads: int | None = Field(None, ge=1)
     database_url: str | None = Field(None, repr=False)
-    snapshot_folder: str = "snapshots"
+    snapshot_folder: str = Field("snapshots", repr=False)  # or a URL
+    shared_cache: str | None = Field(None, repr=False)  # a URL, or a folder that other machines have too
     learned_folder: str = "learned"
     events: EventSettings = EventSettings()
     feed: FeedSettings = FeedSettings()
@@ -204,6 +207,11 @@ class Settings(Section):
     @property
     def encoders(self) -> list[str | None]:
         return [self.text_model, self.second_text_model, self.image_model]
+
+    def shared_place(self, workspace: Path) -> str | None:
+        """The `shared_cache`, which as a folder may be relative to the workspace."""
+        place = self.shared_cache or None
+        return place if place is None or is_url(place) else str(workspace / place)
 
     @classmethod
     def load(cls, folder: Path) -> Settings:

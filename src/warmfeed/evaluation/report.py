@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -34,7 +33,7 @@ def evaluate(evidence: Evidence, effort: Effort, settings: Settings) -> pl.DataF
     """A row for each model and slice, with each measure and its 95% interval."""
     end = len(evidence.log.item)
     start = evidence.window_before(end)
-    past = replace(evidence, log=evidence.log.pick(slice(start)))
+    past = evidence.before(start)
     rng, threads = np.random.default_rng(0), cores(settings.threads)
     untrained = past.without_channels()
     holdout = Holdout(evidence, start, end, rng) if start else None

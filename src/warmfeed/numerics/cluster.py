@@ -10,7 +10,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from itertools import pairwise
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +26,7 @@ Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 LEAST_ENTRIES = 2_000_000  # fewer are done here before they could be sent
 SHARDS_PER_CORE = 4
+RETRIES = 3  # of a training whose worker is lost
 
 _joined: list[Any] = []  # the module `ray`, while a cluster is in use
 _held: dict[str, Any] = {}  # in a worker, the last work that it was sent
@@ -53,7 +56,7 @@ def on_ray(address: str | None) -> Iterator[None]:
     try:
         yield
     except ray.exceptions.RayError as error:
-        raise WorkspaceError(f"The Ray cluster has failed: {str(error).strip().splitlines()[-1]}") from error
+        raise _failure(error) from error
     finally:
         _joined.clear()
         if ours:
@@ -102,10 +105,50 @@ def streamed(make: Callable[[], Callable[[Chunk], Result]], chunks: Sequence[Chu
     yield from ((chunks[row["at"]], _opened(row["bytes"])) for row in results.iter_rows())
 
 
+def trained(work: Callable[[int], Result], threads: int) -> Result:
+    """From one worker of Ray Train, which has a GPU if the cluster does. `work` is told how many threads to use.
+
+    More workers would each need a part of every batch, and a batch takes less time than sharing its gradients would.
+    """
+    ray, train = _joined[0], import_module("ray.train")
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    with_gpus = [node for node in nodes if node.get("GPU")]
+    threads = max(min(threads, int(max(node.get("CPU", 0) for node in with_gpus or nodes))), 1)
+    needs = train.ScalingConfig(use_gpu=bool(with_gpus), resources_per_worker={"CPU": threads})
+    sent = {"work": ray.put(ray.cloudpickle.dumps(work)), "threads": threads, "has_gpu": bool(with_gpus)}
+    logging.getLogger("ray.train").setLevel(logging.ERROR)
+    with TemporaryDirectory(prefix="warmfeed-") as folder:  # it wants one, though no checkpoint is reported
+        run = train.RunConfig(storage_path=folder, failure_config=train.FailureConfig(max_failures=RETRIES))
+        trainer = import_module("ray.train.torch").TorchTrainer(
+            _training, train_loop_config=sent, scaling_config=needs, run_config=run
+        )
+        try:
+            return _opened(trainer.fit().return_value)
+        except train.TrainingFailedError as error:
+            raise _failure(error) from error
+
+
+def _training(sent: dict[str, Any]) -> bytes:
+    import ray
+
+    _keep_off_the_gpu(unless=sent["has_gpu"])
+    return _outcome(pickle.loads(ray.get(sent["work"])), pickle.dumps(sent["threads"]))
+
+
+def _keep_off_the_gpu(unless: bool) -> None:
+    """Or all would crowd onto a card that the cluster does not offer."""
+    if not unless:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def _failure(error: Exception) -> WorkspaceError:
+    return WorkspaceError(f"The Ray cluster has failed: {str(error).strip().splitlines()[-1]}")
+
+
 class _Actor:
     def __init__(self, make: Callable[[], Callable[[Any], Any]], has_gpu: bool) -> None:
-        if not has_gpu:  # or all would crowd onto a card that the cluster does not offer
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        _keep_off_the_gpu(unless=has_gpu)
         self._make = cache(make)
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:

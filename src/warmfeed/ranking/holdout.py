@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from itertools import pairwise
@@ -12,10 +12,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from warmfeed.numerics.rows import Array, Gate, Rows
-from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch, Interests
 from warmfeed.recall.catalog import Catalog
-from warmfeed.recall.channel import Learned
+from warmfeed.recall.channel import Corpus, Learned
+from warmfeed.recall.crowd import Crowd, Tally
 from warmfeed.recall.log import Log
 from warmfeed.recall.sources import Sources
 from warmfeed.recall.trail import Searches
@@ -44,33 +44,56 @@ class Evidence:
     dated_from: float = -np.inf  # as in `Reading`
     sampled: Array | bool = True  # [users], whether the log has their bare impressions
     teach: Callable[[Log, int | None], Mapping[str, Learned]] | None = None  # as `Towers.teach`
+    crowd: Crowd | None = None  # of a long window, of which the log is then one shard
+    until: float = np.inf  # the time at which the crowd's events end
+
+    def before(self, end: int | None) -> Evidence:
+        """As it stood before an event of the log."""
+        if end is None or end >= len(self.log.item):
+            return self
+        return replace(self, log=self.log.pick(slice(end)), until=float(self.log.time[end]))
+
+    def corpus(self) -> Corpus:
+        return self.crowd.joined(self._own(), self.until) if self.crowd else self._own()
 
     def sources(self, end: int | None = None) -> Sources:
         """Channels that have learned from the events before `end`."""
-        return self._sources(self.log.pick(slice(end)), len(self.log.item) if end is None else end)
+        return (past := self.before(end))._sources(len(past.log.item))
 
     def sources_without(self, users: Array) -> Sources:
         """Channels that have never met `users`."""
-        return self._sources(self.log.pick(~np.isin(self.log.user, users)), None)
+        return replace(self, log=self.log.pick(~np.isin(self.log.user, users)))._sources(None)
 
     def without_channels(self, end: int | None = None) -> Sources:
         """Only the items' activity before `end`, which is all that replaying requests needs."""
-        histories = self.log.pick(slice(end)).histories(self.users, self.catalog.size)
-        return Sources.bind(self.catalog, Activity.learn(histories, self.catalog.size), {})
+        return Sources.bind(self.catalog, self.before(end)._tally.activity, {})
 
-    def _sources(self, events: Log, end: int | None) -> Sources:
-        towers = self.teach(events, end) if self.teach else {}
+    @property
+    def counts(self) -> tuple[int, int]:
+        """Of the events and the users in the whole window."""
+        events, users = self._tally[2:] if self.crowd else (0, 0)
+        return len(self.log.item) + events, self.users + users
+
+    def _own(self) -> Corpus:
+        return Corpus.of(self.catalog, self.log.histories(self.users, self.catalog.size))
+
+    @cached_property
+    def _tally(self) -> Tally:
+        return self.crowd.tally(self._own(), self.until) if self.crowd else Tally(self._own().activity, {})
+
+    def _sources(self, end: int | None) -> Sources:
+        towers = self.teach(self.log, end) if self.teach else {}
         # The products are small, and on a shared core BLAS's threads spin for longer than they work.
         import_module("scipy.linalg")  # so that its own copy of BLAS is there to be limited
         with threadpool_limits(1, "blas"):
-            return Sources.learn(self.catalog, events.histories(self.users, self.catalog.size), towers)
+            return Sources.learn(replace(self.corpus(), towers=towers))
 
     @cached_property
     def debuts(self) -> Array:
         """The position of each item's first event, or the length of the log."""
         debuts = np.full(self.catalog.size, len(self.log.item))
         np.minimum.at(debuts, self.log.item, np.arange(len(self.log.item)))
-        return debuts
+        return np.minimum(debuts, self.log.time.searchsorted(self._tally.activity.debut)) if self.crowd else debuts
 
     @cached_property
     def waiting(self) -> Array:

@@ -17,8 +17,7 @@ from warmfeed.ranking.examples import Requests, requests_of
 from warmfeed.ranking.features import Features
 from warmfeed.ranking.holdout import Evidence, Holdout
 from warmfeed.ranking.training import LEAST_CHECKS, LEAST_REQUESTS
-from warmfeed.recall.activity import Activity
-from warmfeed.recall.channel import Corpus, Learned
+from warmfeed.recall.channel import Learned
 from warmfeed.recall.channels import CHANNELS
 from warmfeed.recall.channels.links import Links
 from warmfeed.recall.sources import Sources
@@ -30,8 +29,7 @@ USERS = 1_000
 
 def refreshed(evidence: Evidence, before: Sources, end: int | None = None) -> Sources:
     """With the counts and the links between items made anew. The other channels take new items as they are."""
-    histories = evidence.log.pick(slice(end)).histories(evidence.users, evidence.catalog.size)
-    corpus = Corpus(evidence.catalog, Activity.learn(histories, evidence.catalog.size), histories.liked)
+    corpus = evidence.before(end).corpus()
     links = {name: kind.learn(corpus) for name, kind in CHANNELS.items() if issubclass(kind, Links)}
     return Sources.bind(evidence.catalog, corpus.activity, {**before.learned, **links})
 

@@ -18,6 +18,7 @@ PRIOR = 10.0  # a scale with fewer events than this leans on the next longer one
 HABIT_PRIOR = 2.0
 ITEM_PRIOR, ROUNDS = 4.0, 12  # the precision of an item's effect before it is shown
 NEW_UNTIL_FANS, SHOWINGS_PER_FAN, NEW_FOR_SECONDS = 3, 30, 7 * 86400.0
+_SUMS = ("shown", "put_off", "strength", "surprise", "tested", "depths", "contrast")
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,7 @@ class Activity:
             counts = np.geomspace(min(SHORTEST, len(times) / 30), len(times) / 3, SCALES - 1)
             spans = times[-1] - times[-np.ceil(counts).astype(int)]
             half_lives[:-1] = np.maximum(spans, counts / len(times) * (times[-1] - times[0]) / 10 + 1)
-        nothing = np.zeros(0)
-        none = (np.zeros((SCALES, 0)), nothing, nothing, nothing, nothing)
-        blank = cls(np.array([-np.inf]), half_lives, np.full(SCALES, 1 / SCALES), *none, **_untested(0))
+        blank = cls._blank(half_lives, np.full(SCALES, 1 / SCALES))
         if len(times) >= 1000:
             later = histories.time >= times[-min(len(times) // 30, 5000)]
             earlier = histories.where(~later)
@@ -57,15 +56,32 @@ class Activity:
             blank = replace(blank, mix=_best_mix(blank.plus(earlier, items).shares[:, next_items]))
         return blank.plus(histories, items)
 
+    @classmethod
+    def _blank(cls, half_lives: Array, mix: Array) -> Activity:
+        return cls(np.array([-np.inf]), half_lives, mix, np.zeros((SCALES, 0)), *np.zeros((4, 0)), **_untested(0))
+
+    def emptied(self) -> Activity:
+        """On the same time scales."""
+        return self._blank(self.half_lives, self.mix)
+
+    def joined(self, other: Activity) -> Activity:
+        """With other users' counts of the same items, on the same time scales."""
+        now = np.maximum(self.now, other.now)
+        sums = {name: getattr(self, name) + getattr(other, name) for name in _SUMS}
+        recent = self._faded(now) + other._faded(now)
+        return replace(self, now=now, recent=recent, debut=np.fmin(self.debut, other.debut), **sums)
+
+    def _faded(self, now: Array) -> Array:
+        fading = np.exp2((self.now - now) / self.half_lives)[:, None] if np.isfinite(self.now[0]) else 1
+        return self.recent * fading
+
     def plus(self, histories: Histories, items: int) -> Activity:
         """With further users' standings counted, for a catalogue that may have grown to `items`."""
         item, weight, time = histories.standing.columns, histories.standing.values, histories.time
         now = np.maximum(self.now, time.max(initial=-np.inf))
         grown = (0, items - len(self.debut))
         liked = weight > 0
-        recent = np.pad(self.recent, ((0, 0), grown))
-        if np.isfinite(self.now[0]):
-            recent *= np.exp2((self.now - now) / self.half_lives)[:, None]
+        recent = np.pad(self._faded(now), ((0, 0), grown))
         for scale, half_life in enumerate(self.half_lives):
             recent[scale] += np.bincount(item[liked], np.exp2((time[liked] - now) / half_life), items)
         debut = np.pad(self.debut, grown, constant_values=np.nan)

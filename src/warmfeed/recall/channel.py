@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Protocol, TypeAlias, runtime_checkable
 
-from warmfeed.graph import cooccurrence
+from warmfeed.graph.links import links_of
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.activity import Activity
 from warmfeed.recall.batch import Batch
 from warmfeed.recall.catalog import Catalog
+from warmfeed.recall.log import Histories
 
 Learned: TypeAlias = dict[str, Array]
 
@@ -24,11 +25,19 @@ class Corpus:
     activity: Activity
     liked: Rows  # users x items, newest first; the most recently active users first
     towers: Mapping[str, Learned] = field(default_factory=dict)  # trained beforehand, by name
+    pooled: Mapping[str, Rows] = field(default_factory=dict)  # links by kind, where `liked` is one shard of several
+
+    @classmethod
+    def of(cls, catalog: Catalog, histories: Histories) -> Corpus:
+        return cls(catalog, Activity.learn(histories, catalog.size), histories.liked)
+
+    def links(self, kind: str) -> Rows:
+        return self.pooled[kind] if self.pooled else links_of(kind, self.liked, self.catalog.size)
 
     @cached_property
     def together(self) -> Rows:
         """Items x items: what is liked within a few steps, in either order."""
-        return cooccurrence.transitions(self.liked, self.catalog.size, k=50, backward=1.0)
+        return self.links("together")
 
 
 class Channel(Protocol):

@@ -83,9 +83,8 @@ class Sources:
     channels: Mapping[str, Channel]  # those that are not idle
 
     @classmethod
-    def learn(cls, catalog: Catalog, histories: Histories, towers: Mapping[str, Learned] | None = None) -> Sources:
-        corpus = Corpus(catalog, Activity.learn(histories, catalog.size), histories.liked, towers or {})
-        return cls.bind(catalog, corpus.activity, {name: kind.learn(corpus) for name, kind in CHANNELS.items()})
+    def learn(cls, corpus: Corpus) -> Sources:
+        return cls.bind(corpus.catalog, corpus.activity, {name: kind.learn(corpus) for name, kind in CHANNELS.items()})
 
     @classmethod
     def bind(

@@ -53,10 +53,10 @@ def with_spam(comments: pl.DataFrame) -> pl.DataFrame:
     return comments.with_columns(said=said).with_columns(spam=cause).drop("said")
 
 
-def without_spam(events: pl.DataFrame, comments: pl.DataFrame) -> pl.DataFrame:
-    """A purchase or a dislike stands, whatever its text."""
-    is_spam = pl.col("seq").is_in(comments.drop_nulls("spam")["seq"].implode())
-    return events.filter(~(is_spam & pl.col("event").is_in(["comment", "review"])))
+def is_spam(comments: pl.DataFrame) -> pl.Expr:
+    """Of events. A purchase or a dislike stands, whatever its text."""
+    judged = pl.col("seq").is_in(comments.drop_nulls("spam")["seq"].implode())
+    return judged & pl.col("event").is_in(["comment", "review"])
 
 
 def sums(comments: pl.DataFrame) -> pl.DataFrame:

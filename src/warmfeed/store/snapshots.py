@@ -1,11 +1,9 @@
-"""Snapshots: immutable, numbered folders, each published by one rename. The newest is served unless one is pinned."""
+"""Snapshots: immutable, numbered folders, each of which appears whole. The newest is served unless one is pinned."""
 
 from __future__ import annotations
 
 import json
-import os
 import shutil
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,13 +16,12 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from warmfeed.data.errors import NotFoundError, WorkspaceError
-from warmfeed.store.durable import put_in_place
+from warmfeed.data.places import is_url
+from warmfeed.store.snapshot_folders import MANIFEST, PARTIAL, LocalFolder, RemoteFolder
 
 FORMAT = 1
 Note = Literal["last-rebuild", "evaluation", "evaluation-fault"]
-_PIN, _PARTIAL = "pinned", ".partial"
-_MANIFEST, _CATALOG, _ARRAYS = "manifest.json", "catalog.parquet", "arrays.safetensors"
-_TAGGER = "tagger.safetensors"
+_PIN, _CATALOG, _ARRAYS, _TAGGER = "pinned", "catalog.parquet", "arrays.safetensors", "tagger.safetensors"
 
 
 @dataclass(frozen=True)
@@ -55,29 +52,33 @@ class _OnDisk(Mapping[str, np.ndarray]):
 class Snapshots:
     """Any number of processes may read. Only the one that holds the build lock may publish."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, place: str = "") -> None:
+        """They are at the `place` within the `folder`, or else at that URL, with copies in the folder's cache."""
+        self._place = (
+            RemoteFolder(place, folder / "cache" / "snapshots") if is_url(place) else LocalFolder(folder / place)
+        )
+        self.folder = self._place.folder  # on this machine, and so fit for locks
 
     def numbers(self) -> list[int]:
-        return sorted(int(name) for name in self._entries() if name.isdecimal())
+        return self._place.numbers()
 
     def pinned(self) -> int | None:
         try:
-            return int((self.folder / _PIN).read_text())
+            return int(self._place.read(_PIN))
         except FileNotFoundError:
             return None
         except ValueError:
             raise WorkspaceError(
-                f"{self.folder / _PIN} names no snapshot. Run `warmfeed rollback --release`."
+                f"{self._place.name}/{_PIN} names no snapshot. Run `warmfeed rollback --release`."
             ) from None
 
     def current(self) -> int | None:
-        entries = self._entries()
+        entries = self._place.entries()
         pinned = self.pinned() if _PIN in entries else None
         return pinned or max((int(name) for name in entries if name.isdecimal()), default=None)
 
     def release(self) -> None:
-        (self.folder / _PIN).unlink(missing_ok=True)
+        self._place.remove(_PIN)
 
     def pin(self, number: int | None = None) -> None:
         """Serve this snapshot, by default the one before the current one, whatever is published later."""
@@ -90,65 +91,65 @@ class Snapshots:
         if number not in numbers:
             raise NotFoundError(f"There is no {wanted}. Those that are kept: {', '.join(map(str, numbers)) or 'none'}.")
         self.read(number)
-        self._write(_PIN, str(number))
+        self._place.write(_PIN, str(number))
 
     def noted(self, name: Note) -> dict[str, Any] | None:
-        return json.loads((self.folder / f"{name}.json").read_bytes()) if f"{name}.json" in self._entries() else None
+        return json.loads(self._place.read(f"{name}.json")) if f"{name}.json" in self._place.entries() else None
 
     def note(self, name: Note, content: dict[str, Any]) -> None:
         """For all servers to read."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self._write(f"{name}.json", json.dumps(content))
+        self._place.write(f"{name}.json", json.dumps(content))
 
     def publish(self, contents: Contents, keep: int) -> int:
         """Add a snapshot. The newest `keep` that were trained stay, and a pinned one; a refresh, until the next."""
-        partial = self.folder / _PARTIAL
+        partial = self.folder / PARTIAL
         shutil.rmtree(partial, ignore_errors=True)
-        number = max(self.numbers(), default=0) + 1
         try:
             partial.mkdir(parents=True)
-            (partial / _MANIFEST).write_text(json.dumps({"format": FORMAT, **contents.manifest}, indent=1), "utf-8")
+            (partial / MANIFEST).write_text(json.dumps({"format": FORMAT, **contents.manifest}, indent=1), "utf-8")
             contents.catalog.write_parquet(partial / _CATALOG, compression="lz4")
             files = {_ARRAYS: contents.arrays} | ({_TAGGER: contents.tagger} if contents.tagger else {})
             for file, held in files.items():
                 arrays = {name: np.ascontiguousarray(array) for name, array in held.items()}
                 (partial / file).write_bytes(safetensors.numpy.save(arrays))
-            put_in_place(partial, self.path(number))
+            number = self._place.add()
         except (OSError, pl.exceptions.PolarsError) as error:
-            shutil.rmtree(partial, ignore_errors=True)
             raise WorkspaceError(f"The snapshot cannot be written to {self.folder}: {error}.") from None
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
         trained = [old for old, held in self.manifests().items() if "refreshed_at" not in held.get("report", ())]
         for old in set(self.numbers()) - {*trained[-keep:], number, self.pinned()}:
-            self.path(old).rename(partial)  # so that no half-removed folder is ever listed
-            shutil.rmtree(partial)
+            if old < number:  # another machine may have published since
+                self._place.discard(old)
         return number
 
     def copy_served(self, target: Snapshots) -> int | None:
         """With its pin. A build may remove it meanwhile, and then the one that took its place is copied."""
         while (number := self.current()) is not None:
             try:
-                shutil.copytree(self.path(number), target.folder / _PARTIAL)
+                shutil.copytree(self.path(number), target.folder / PARTIAL)
             except OSError:
-                shutil.rmtree(target.folder / _PARTIAL, ignore_errors=True)
+                shutil.rmtree(target.folder / PARTIAL, ignore_errors=True)
                 if self.current() == number:
                     raise
             else:
-                put_in_place(target.folder / _PARTIAL, target.path(number))
+                target._place.add(number)
                 if self.pinned() == number:
-                    target._write(_PIN, str(number))
+                    target._place.write(_PIN, str(number))
                 break
         return number
 
     def clear(self) -> None:
         self.release()
-        for path in (*map(self.path, self.numbers()), self.folder / _PARTIAL):
-            shutil.rmtree(path, ignore_errors=True)
+        for number in self.numbers():
+            self._place.discard(number)
+        shutil.rmtree(self.folder / PARTIAL, ignore_errors=True)
 
     def check_format(self) -> None:
         """A build would otherwise take a newer release's snapshots for damaged ones, and remove them."""
         for number in self.numbers()[-1:]:
             with suppress(OSError, ValueError, KeyError, TypeError):
-                if (found := json.loads((self.path(number) / _MANIFEST).read_bytes())["format"]) > FORMAT:
+                if (found := json.loads(self._place.read(f"{number:06}/{MANIFEST}"))["format"]) > FORMAT:
                     raise WorkspaceError(
                         f"Snapshot {number} was written by a newer release of Warmfeed (format {found}; this release "
                         f"knows {FORMAT}). Upgrade Warmfeed to open this workspace."
@@ -164,7 +165,7 @@ class Snapshots:
 
     def manifest(self, number: int) -> dict[str, Any]:
         try:
-            manifest = json.loads((self.path(number) / _MANIFEST).read_bytes())
+            manifest = json.loads(self._place.read(f"{number:06}/{MANIFEST}"))
         except (OSError, ValueError) as error:
             raise self._damaged(number, error) from None
         if not isinstance(manifest, dict):
@@ -177,8 +178,9 @@ class Snapshots:
         return manifest
 
     def read(self, number: int) -> Contents:
-        manifest, path = self.manifest(number), self.path(number)
+        manifest = self.manifest(number)
         try:
+            path = self.path(number)
             catalog = pl.read_parquet(path / _CATALOG, glob=False).rechunk()
             return Contents(manifest, catalog, dict(_OnDisk(path / _ARRAYS)), self.tagger(number)[1])
         except (OSError, SafetensorError, pl.exceptions.PolarsError) as error:
@@ -200,20 +202,11 @@ class Snapshots:
         except (OSError, SafetensorError) as error:
             raise self._damaged(number, error) from None
 
-    def _write(self, name: str, text: str) -> None:
-        partial = self.folder / f".{uuid.uuid4().hex}"
-        partial.write_text(text)
-        put_in_place(partial, self.folder / name)
-
-    def _entries(self) -> list[str]:
-        try:
-            return os.listdir(self.folder)  # noqa: PTH208 - every request asks, and this is the quickest way
-        except FileNotFoundError:
-            return []
-
     def path(self, number: int) -> Path:
-        return self.folder / f"{number:06}"
+        return self._place.path(number)
 
     def _damaged(self, number: int, error: Exception) -> WorkspaceError:
         remedy = "rollback --release" if number == self.pinned() else "build"
-        return WorkspaceError(f"The snapshot {self.path(number)} cannot be read ({error}). Run `warmfeed {remedy}`.")
+        return WorkspaceError(
+            f"The snapshot {self._place.name}/{number:06} cannot be read ({error}). Run `warmfeed {remedy}`."
+        )

@@ -19,6 +19,7 @@ from warmfeed.store.connections import Connections
 from warmfeed.store.history import EVENT_COLUMNS
 from warmfeed.store.notes import Notes
 from warmfeed.store.origins import Origins
+from warmfeed.store.shards import Spool, shard_of
 from warmfeed.store.tables import events
 
 PAGE = 250_000  # events in hand at a time
@@ -49,24 +50,35 @@ class Windows:
     origins: Origins
     notes: Notes
 
-    def read(self, upto: int, size: int, liking: Sequence[str]) -> Window:
-        """The newest `size` events, after each user's last few with a name in `liking`, and each item's first."""
-        kept = self.origins.kept()
-        with self.connections.open() as connection:
-            counts = event_log.counts(connection)
-        if (total := sum(counts.values())) <= size:
+    def length(self, size: int) -> int:
+        """How many events a window of that `size` has, at most."""
+        return min(sum(self._counts().values()), size)
+
+    def read(self, upto: int, size: int, liking: Sequence[str], spool: Spool | None = None) -> Window:
+        """The newest `size` events, after each user's last few with a name in `liking`, and each item's first.
+
+        With a `spool`, only the first shard is given. The others go there, and have no older likes.
+        """
+        kept, counts = self.origins.kept(), self._counts()
+        if (total := sum(counts.values())) <= size and not spool:
             return Window(history.between(self.connections, 0, upto, None).filter(kept), 1.0)
         # Impressions take half of the window, or more where that leaves room for the whole log.
         bare = counts.get("impression", 0)
         share = round(min(max(max(total - bare, size - (total - bare)) / max(bare, 1), LEAST_SHARE), 1), 3)
-        parts, wanted = [EVENT_COLUMNS.to_frame()], size
+        share, shards = share if total > size else 1.0, spool.shards if spool else 1
+        earlier = self._remembered(upto, liking, kept, shards) if total > size else EVENT_COLUMNS.to_frame()
+        parts, wanted, own = [], size, spool.split if spool else lambda rows: rows
         for page in self._newest_first(upto):
-            parts.append(thinned(page.filter(kept), share).head(wanted))
-            if not (wanted := wanted - parts[-1].height):
+            page = thinned(page.filter(kept), share).head(wanted)
+            parts.append(own(page))
+            earlier = earlier.join(page, on="seq", how="anti")
+            if not (wanted := wanted - page.height):
                 break
-        recent = pl.concat(parts)
-        earlier = self._remembered(upto, liking, kept).join(recent, on="seq", how="anti")
-        return Window(history.in_time_order(pl.concat([earlier, recent])), share)
+        return Window(history.in_time_order(pl.concat([own(earlier), *parts])), share)
+
+    def _counts(self) -> dict[str, int]:
+        with self.connections.open() as connection:
+            return event_log.counts(connection)
 
     def _newest_first(self, upto: int) -> Iterator[pl.DataFrame]:
         time, seq = events.c.timestamp, events.c.seq
@@ -78,15 +90,15 @@ class Windows:
                 last = page.tail(1).select(pl.col(column.name).to_physical() for column in key).row(0)
                 query = first.where(sa.tuple_(*key) < sa.tuple_(*(sa.literal(one, sa.BigInteger) for one in last)))
 
-    def _remembered(self, upto: int, liking: Sequence[str], kept: pl.Expr) -> pl.DataFrame:
+    def _remembered(self, upto: int, liking: Sequence[str], kept: pl.Expr, shards: int) -> pl.DataFrame:
         """Their seqs are noted, so that the next build has only the events since to look through."""
-        rules = hashlib.sha256(repr((sorted(liking), self.origins.ranges().rows())).encode()).digest()
+        rules = hashlib.sha256(repr((sorted(liking), self.origins.ranges().rows(), shards)).encode()).digest()
         noted = self.notes.get(_NOTE) or b""
         mark, *seqs = np.frombuffer(noted, "<i8", offset=len(rules)).tolist() if noted.startswith(rules) else [0]
         mark, seqs = (mark, seqs) if mark <= upto else (0, [])
         with self.connections.open() as connection:
             rows = frames.fetch_by_id(connection, events.c.seq, seqs, EVENT_COLUMNS)
-        is_like, step = pl.col("event").is_in(liking), max(PAGE, len(seqs))
+        is_like, step = pl.col("event").is_in(liking) & (shard_of(shards) == 0), max(PAGE, len(seqs))
         is_last = is_like & (is_like.cum_sum(reverse=True).over("user_id") <= OLDER_LIKES)
         while (
             later := self._fetch(

@@ -36,7 +36,9 @@ SERVING = "serving.lock"
 KNOWN = "backups"  # the note of where they were made
 _KEYS, _PLACES = ("api-key", "read-key"), "workspace.json"
 # A restored copy must not reach into the database or the folders of the original.
-_ELSEWHERE = re.compile(r"""(?m)^[ \t#]*["']?(database_url|snapshot_folder|learned_folder)["']?[ \t]*=.*\n?""")
+_ELSEWHERE = re.compile(
+    r"""(?m)^[ \t#]*["']?(database_url|snapshot_folder|learned_folder|shared_cache)["']?[ \t]*=.*\n?"""
+)
 
 
 def backup(workspace: Folder, target: Path) -> dict[str, Any]:

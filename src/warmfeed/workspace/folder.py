@@ -39,7 +39,7 @@ class Folder:
         self._wait_seconds = wait_seconds
         self.path = Path(path).expanduser().absolute()
         self.settings = settings or Settings.load(self.path)
-        self.snapshots = Snapshots(self.path / self.settings.snapshot_folder)
+        self.snapshots = Snapshots(self.path, self.settings.snapshot_folder)
 
     def __enter__(self) -> Self:
         return self

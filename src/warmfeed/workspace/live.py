@@ -133,7 +133,7 @@ class Live:
         said = self._comments(view, marks)
         events = thinned(events.drop_nulls("item_id").filter(self.store.origins.kept()), model.reading.share)
         if said is not view.comments and said is not None:
-            events = comments.without_spam(events, comments.with_spam(said))
+            events = events.filter(~comments.is_spam(comments.with_spam(said)))
         catalog = self._catalog(view, marks, events["item_id"])
         early = view.early
         if early is not None and catalog is not sources.catalog:

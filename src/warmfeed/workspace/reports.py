@@ -50,8 +50,8 @@ def health(workspace: Workspace) -> dict[str, Any]:
         moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
         return None if moment is None else round((now - moment).total_seconds(), 1)
 
-    folders = {
-        "snapshots": settings.snapshot_folder,
+    folders: dict[str, str | Path] = {
+        "snapshots": snapshots.folder,
         "cache": "cache",
         "learned": settings.learned_folder,
         "backups": BACKUPS,

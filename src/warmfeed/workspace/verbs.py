@@ -21,6 +21,7 @@ from warmfeed.data.settings import Effort, Part
 from warmfeed.data.table import DateOrder
 from warmfeed.data.writers import check_writable
 from warmfeed.store.durable import naming_a_full_disk
+from warmfeed.store.shared_cache import sharing
 from warmfeed.workspace import arguments, reports
 from warmfeed.workspace.editor_verbs import EditorVerbs
 from warmfeed.workspace.folder import LOCAL
@@ -110,7 +111,8 @@ class Workspace(ListVerbs, EditorVerbs, UpkeepVerbs):
         with naming_a_full_disk(self.path):
             if self.exists:
                 self.create()  # one of a newer release is refused before any file is made
-            return run_build(self.snapshots, prepare, effort, only, unless_worse, arguments.minutes(media_minutes))
+            with sharing(self.path / "cache", self.settings.shared_place(self.path)):
+                return run_build(self.snapshots, prepare, effort, only, unless_worse, arguments.minutes(media_minutes))
 
     def media(self, *, minutes: float | None = None, retry: bool = False) -> pl.DataFrame:
         """Read the covers and videos that wait, and with `retry` those that failed, and list all with their states."""

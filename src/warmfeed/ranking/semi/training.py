@@ -41,11 +41,11 @@ def trained(
             )
         with torch.no_grad():
             network.plainly.bias.fill_(torch.tensor((cases.targets.values > 0).mean()).logit(1e-4))
-        batches = _batches(cases, rng := np.random.default_rng(seed))
+        batches = _batches(cases, np.random.default_rng(seed))
         batches = batches[: round(share * len(batches))]
 
         def inputs(some: Array) -> dict[str, Array]:
-            return _inputs(reader, _thinned(cases.take(some), rng))
+            return _inputs(reader, _thinned(cases.take(some), np.random.default_rng([seed, *some])))
 
         fit(network, Plan("SEMI ranker", batches, inputs, RATE, halved=False))
         return _learned(reader, network, cases.take(np.zeros(2, np.int64))), report

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from warmfeed.graph import cooccurrence
-from warmfeed.graph.swing import swing
 from warmfeed.numerics.rows import Array, Gate, Rows, top_products
 from warmfeed.recall import likeness
 from warmfeed.recall.activity import Activity
@@ -17,11 +16,16 @@ from warmfeed.recall.reasons import citing, closest_anchors
 class Links:
     """Learned: `bounds`, `columns` and `values` of items x items."""
 
+    name: ClassVar[str]
     features: ClassVar[tuple[str, ...]] = likeness.POOLS
     weight: ClassVar[float] = 0.5
     places: ClassVar[tuple[int, int]] = (20, 0)
     optional: ClassVar[bool] = True
     live: ClassVar[bool] = False
+
+    @classmethod
+    def learn(cls, corpus: Corpus) -> Learned:
+        return corpus.links(cls.name)._asdict()
 
     def __init__(self, learned: Learned, catalog: Catalog, activity: Activity) -> None:
         self.catalog = catalog
@@ -53,10 +57,6 @@ class Neighbours(Links):
     places: ClassVar[tuple[int, int]] = (30, 0)
     optional: ClassVar[bool] = False  # it lends short histories their neighbours
 
-    @classmethod
-    def learn(cls, corpus: Corpus) -> Learned:
-        return cooccurrence.neighbours(corpus.liked, corpus.catalog.size, k=200)._asdict()
-
 
 class Swing(Links):
     """Items that otherwise unlike users agree on."""
@@ -64,19 +64,11 @@ class Swing(Links):
     name: ClassVar[str] = "swing"
     places: ClassVar[tuple[int, int]] = (10, 0)
 
-    @classmethod
-    def learn(cls, corpus: Corpus) -> Learned:
-        return swing(corpus.liked.to_matrix(corpus.catalog.size))._asdict()
-
 
 class Transitions(Links):
     """What users go on to next."""
 
     name: ClassVar[str] = "transitions"
-
-    @classmethod
-    def learn(cls, corpus: Corpus) -> Learned:
-        return cooccurrence.transitions(corpus.liked, corpus.catalog.size, k=100, backward=0.0)._asdict()
 
 
 class TwoHops(Links):

@@ -30,7 +30,7 @@ class Loaded:
         with Workspace(folder) as workspace:
             workspace.import_(task.path("items"), task.path("train"), graph if graph.exists() else None)
             builder = workspace.builder()
-            material = read_store(workspace.store, workspace.settings, builder._tagging(TagModel()), builder.encoder)
+            material = read_store(workspace.store, workspace.settings, builder.tagging(TagModel()), builder.encoder)
             users = workspace.store.events()["user_id"].reverse().unique(maintain_order=True)
         return cls(task, material.evidence, users.to_frame().with_row_index("user"))
 

@@ -29,7 +29,7 @@ HOUR = 3600.0
 def evidence(tmp_path_factory):
     with new_workspace(tmp_path_factory.mktemp("shop")) as workspace:
         workspace.import_(shop().items, shop().events)
-        return read_store(workspace.store, workspace.settings, workspace.builder()._tagging(TagModel()), None).evidence
+        return read_store(workspace.store, workspace.settings, workspace.builder().tagging(TagModel()), None).evidence
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_in_a_log_that_is_dated_by_day_the_blocks_are_days(reader):
 def test_in_a_log_with_no_times_each_event_is_a_block(tmp_path):
     with new_workspace(tmp_path) as workspace:
         workspace.import_(shop().items, shop().events.drop("timestamp"))
-        read = read_store(workspace.store, workspace.settings, workspace.builder()._tagging(TagModel()), None).evidence
+        read = read_store(workspace.store, workspace.settings, workspace.builder().tagging(TagModel()), None).evidence
     trail = read.log.histories(read.users, read.catalog.size).trail
     side = Reader(Things.learn(read.catalog), read.block).sides(trail, np.zeros((read.catalog.size, ITEM_FACTS)))[0]
     assert (side.blocks[:, 0] == side.things.places + 1).all()

@@ -14,6 +14,7 @@ from tests.worlds import AFTER, at, built, did, ids, planted, planted_copy, shar
 from warmfeed import WorkspaceError
 from warmfeed.build import lineage
 from warmfeed.build.material import read_store
+from warmfeed.build.warm import to_go_on_from
 from warmfeed.store.served import Page
 
 NEW = {"item_id": "music-new", "title": "guitar chorus melody", "tags": ["music"], "category": "indoors/music"}
@@ -59,7 +60,7 @@ def test_a_build_goes_on_from_the_served_model_and_ranks_as_one_from_nothing(tra
 @pytest.mark.parametrize("cause", ["age", "events", "settings", "exclusion", "asked"])
 def test_a_build_starts_from_nothing_when_too_much_has_changed(trained, monkeypatch, cause):
     served, builder = trained.snapshots.manifest(1), trained.builder()
-    assert builder._to_go_on_from(builder._served_tagger(), "quick")
+    assert to_go_on_from(builder, builder.served_tagger(), "quick")
     if cause == "age":
         monkeypatch.setattr(lineage.time, "time", lambda: served["lineage"]["since"] + 8 * 86400)
     elif cause == "events":
@@ -69,7 +70,7 @@ def test_a_build_starts_from_nothing_when_too_much_has_changed(trained, monkeypa
     elif cause == "exclusion":
         trained.exclude(1)
     builder = replace(trained.builder(), anew=cause == "asked")
-    assert builder._to_go_on_from(builder._served_tagger(), "quick") is None
+    assert to_go_on_from(builder, builder.served_tagger(), "quick") is None
 
 
 def test_a_full_disk_is_named_and_the_last_snapshot_serves_on(workspace, monkeypatch):
@@ -161,7 +162,7 @@ def test_new_events_are_found_behind_one_from_the_future(trained):
     builder, model = trained.builder(), trained.live.refreshed().model
     model = replace(model, lineage=replace(model.lineage, trained_on=vars(trained.store.marks())))
     trained.import_([NEW], TOGETHER)
-    material = read_store(trained.store, trained.settings, builder._tagging(model.tagger), None, before=model)
+    material = read_store(trained.store, trained.settings, builder.tagging(model.tagger), None, before=model)
     assert material.new == pytest.approx(len(TOGETHER), abs=2)
 
 

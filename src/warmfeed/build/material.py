@@ -14,6 +14,9 @@ import polars as pl
 from warmfeed.build.inputs import (
     catalog_rows,
     declared_interests,
+    sight_of,
+    tagging_of,
+    text_encoder,
     understood_queries,
     unknown_rows,
     with_nodes,
@@ -31,12 +34,14 @@ from warmfeed.recall.crowd import Crowd
 from warmfeed.recall.log import Log, Reading, number_users
 from warmfeed.signals import comments, timeliness
 from warmfeed.signals.shelf import Saved, Shelf
+from warmfeed.signals.sight import Sight
 from warmfeed.signals.understand import Signals
 from warmfeed.store.database import Marks, Store
 from warmfeed.store.history import in_time_order
 from warmfeed.store.shards import Spool
 from warmfeed.store.window import is_sampled
 from warmfeed.tagging.pipeline import Tagging
+from warmfeed.tagging.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +59,25 @@ class Material:
     marks: Marks
     has_items: bool
     new: int = 0  # events at the end of the log that came after an earlier model's training
+
+
+def readers_of(
+    model: Model,
+    vocabulary: Vocabulary,
+    settings: Settings,
+    folder: Path,
+    store: Store,
+    encoder: TextEncoder | None = None,
+    sight: Sight | None = None,
+) -> tuple[TextEncoder | None, Tagging]:
+    """What reads further items as a model's own were read. Its `encoder` and `sight` may be loaded already."""
+    encoder = encoder or text_encoder(model.text_model, folder, settings.threads, model.text_revision)
+    sight = sight or sight_of(model.seen_by, settings, folder, store)
+    signals = Signals(Shelf(folder, settings, model.spaces))
+    tagging = tagging_of(model.tagger, vocabulary, settings, folder, sight, signals)
+    if encoder and model.tagger.encoder in (None, (model.text_model, model.text_revision)):
+        tagging = replace(tagging, encoder=encoder)  # one copy of the model serves both
+    return encoder, tagging
 
 
 def read_comments(store: Store, upto: int, signals: Signals, encoder: TextEncoder | None) -> pl.DataFrame:

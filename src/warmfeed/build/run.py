@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from warmfeed.build import steps, warm
+from warmfeed.build.builder import Builder
 from warmfeed.build.publishing import build_lock, check_not_worse
-from warmfeed.build.steps import Builder
 from warmfeed.data.errors import ModelError
 from warmfeed.data.settings import Effort, Part
 from warmfeed.store.snapshots import Snapshots
@@ -48,7 +49,7 @@ def run_build(
 
 def run_refresh(builder: Builder) -> dict[str, Any]:
     with build_lock(builder.snapshots):
-        model = builder.refresh()
+        model = warm.refresh(builder)
         return {
             "snapshot": builder.snapshots.publish(model.packed(), builder.settings.build.keep_snapshots),
             **model.report,
@@ -56,9 +57,9 @@ def run_refresh(builder: Builder) -> dict[str, Any]:
 
 
 def _published(builder: Builder, effort: Effort, only: Part | None, unless_worse: bool) -> dict[str, Any]:
-    model = builder.build(effort, only)
+    model = steps.build(builder, effort, only)
     if unless_worse:
         check_not_worse(model, builder.snapshots)
     number = builder.snapshots.publish(model.packed(), builder.settings.build.keep_snapshots)
-    builder.finish(model)
+    steps.finish(builder, model)
     return {"snapshot": number, **model.report}

@@ -19,7 +19,7 @@ from warmfeed.store.snapshots import Snapshots
 from warmfeed.workspace import importing
 
 if TYPE_CHECKING:
-    from warmfeed.build.steps import Builder
+    from warmfeed.build.builder import Builder
     from warmfeed.tagging.vocabulary import Vocabulary
     from warmfeed.workspace.lists import Lister
     from warmfeed.workspace.live import Live
@@ -106,7 +106,7 @@ class Folder:
         return self.path
 
     def builder(self) -> Builder:
-        from warmfeed.build.steps import Builder
+        from warmfeed.build.builder import Builder
 
         return Builder(self.store, self.snapshots, self.settings, self.path, self.vocabulary)
 

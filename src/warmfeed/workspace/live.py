@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from warmfeed.build.inputs import sight_of, tagging_of, text_encoder
-from warmfeed.build.material import MOST_COMMENTS, updated_catalog
+from warmfeed.build.material import MOST_COMMENTS, readers_of, updated_catalog
 from warmfeed.build.model import Model
 from warmfeed.build.tags import revised
 from warmfeed.data.errors import ModelError, WorkspaceError
@@ -100,23 +99,15 @@ class Live:
         marks = self.store.marks()
         if marks.events < model.marks.events or marks.items < model.marks.items:
             raise WorkspaceError(f"Snapshot {number} was built from more than this store holds. Run `warmfeed build`.")
+        encoder, sight = None, before.tagging.sight if before and before.model.seen_by == model.seen_by else None
         if before and (before.model.text_model, before.model.text_revision) == (model.text_model, model.text_revision):
             encoder = before.encoder
-        else:
-            encoder = text_encoder(model.text_model, self.folder, self.settings.threads, model.text_revision)
+        encoder, tagging = readers_of(model, self.vocabulary, self.settings, self.folder, self.store, encoder, sight)
         named = self.vocabulary.name_of
         rules = tuple(rule.model_copy(update={"tag": rule.tag and named(rule.tag)}) for rule in self.settings.rules)
         settings = self.settings.model_copy(update={"rules": rules})
         model = replace(model, pipeline=replace(model.pipeline, settings=settings, dated_from=model.reading.dated_from))
         model = model.over(revised(model.pipeline.sources.catalog, self.vocabulary))
-        if before and before.model.seen_by == model.seen_by:
-            sight = before.tagging.sight
-        else:
-            sight = sight_of(model.seen_by, self.settings, self.folder, self.store)
-        signals = Signals(Shelf(self.folder, self.settings, model.spaces))
-        tagging = tagging_of(model.tagger, self.vocabulary, self.settings, self.folder, sight, signals)
-        if encoder and model.tagger.encoder in (None, (model.text_model, model.text_revision)):
-            tagging = replace(tagging, encoder=encoder)  # one copy of the model serves both
         lexicon = Lexicon(model.lexicon, model.tagger, self.vocabulary, model.pipeline.sources.catalog.terms["tags"])
         return View(number, model, encoder, tagging, lexicon, (model.pipeline.sources.activity, model.marks.events))
 

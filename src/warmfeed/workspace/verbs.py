@@ -30,7 +30,7 @@ from warmfeed.workspace.loading import Loading
 from warmfeed.workspace.upkeep_verbs import UpkeepVerbs
 
 if TYPE_CHECKING:
-    from warmfeed.build.steps import Builder
+    from warmfeed.build.builder import Builder
     from warmfeed.workspace.tagger import Tagger
 
 log = logging.getLogger(__name__)
@@ -159,13 +159,14 @@ class Workspace(ListVerbs, EditorVerbs, UpkeepVerbs):
 
         The dashboard shows the latest report as charts, and `html` names a file for those.
         """
+        from warmfeed.build.evaluating import evaluation
         from warmfeed.evaluation import charts
 
         arguments.check_choice("effort", effort, Effort)
         arguments.check_choice("only", only or "feed", Part)
         if html is not None:
             check_writable(html)
-        report = self.builder().evaluate(effort, only)
+        report = evaluation(self.builder(), effort, only)
         with suppress(OSError):  # the snapshots may be read-only here
             self.snapshots.note("evaluation", {"at": datetime.now(UTC).isoformat(), "rows": report.to_dicts()})
         if html is not None:

@@ -155,4 +155,4 @@ def test_a_new_item_joins_the_graph_through_its_tags_and_a_reason_follows_that_p
     assert channel.bound.entities.names(grown.terms, np.array([node])) == ["tag: music"]
     anchor = grown.find(["music-0"])
     (reason,) = channel.explain(Batch.around(anchor), Rows.singles(grown.find(["new"])))
-    assert reason == f"because you watched {grown.names[anchor[0]]} → tag: music → this"
+    assert reason == f"because you watched {grown.name(int(anchor[0]))} → tag: music → this"

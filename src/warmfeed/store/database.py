@@ -19,6 +19,7 @@ from warmfeed.data.table import Table
 from warmfeed.store import (
     backups,
     changes,
+    dialect,
     event_log,
     forgetting,
     frames,
@@ -284,10 +285,12 @@ class Store:
         with self.connections.open() as connection:
             return frames.fetch(connection, _USERS.order_by(users.c.user_id), SCHEMAS["users"])
 
-    def user_ids(self) -> pl.DataFrame:
-        """Of all who have events."""
+    def user_ids(self, near: Sequence[str] | None = None) -> pl.DataFrame:
+        """Of all who have events. Given items to be `near`, it may leave out those who neither met one nor searched."""
         with self.connections.open() as connection:
-            return frames.fetch(connection, history.user_ids(), {"user_id": pl.String()})
+            if near is not None and len(near) <= dialect.MAX_PARAMETERS:
+                return history.users_near(connection, near)
+            return frames.fetch(connection, history.user_ids(connection), {"user_id": pl.String()})
 
     def newest_user(self) -> str | None:
         with self.connections.open() as connection:

@@ -31,7 +31,7 @@ def known(connection: sa.Connection, ids: Sequence[str]) -> set[str]:
 
 
 def everyone(connection: sa.Connection) -> pl.Series:
-    queries = history.user_ids(), sa.select(users.c.user_id), sa.select(served.c.user_id).distinct()
+    queries = history.user_ids(connection), sa.select(users.c.user_id), sa.select(served.c.user_id).distinct()
     found = (frames.fetch(connection, query, {"user_id": pl.String()}) for query in queries)
     return pl.concat(found)["user_id"].drop_nulls().unique()
 

@@ -20,6 +20,11 @@ _NEWEST_FIRST = (events.c.timestamp.desc().nulls_last(), events.c.seq.desc())
 _OF_ONE_USER = (
     _SELECT.where(events.c.user_id == sa.bindparam("user_id")).order_by(*_NEWEST_FIRST).limit(sa.bindparam("last"))
 )
+_TOGETHER, _MOST_TOGETHER = 32, 50_000  # users in one query, and their events
+_OF_MANY_USERS = _SELECT.where(events.c.user_id.in_([sa.bindparam(f"user{at}") for at in range(_TOGETHER)])).limit(
+    _MOST_TOGETHER
+)
+_SAMPLED, _MANY = 10_000, 30  # events that tell how many a user has, and how many are many
 _RECENT = _SELECT.where(events.c.seq > sa.bindparam("after"), events.c.seq <= sa.bindparam("upto")).order_by(
     events.c.timestamp.nulls_first(), events.c.seq
 )
@@ -56,17 +61,42 @@ def between(connections: Connections, after: int, upto: int, last: int | None) -
         return in_time_order(frames.fetch(connection, query, EVENT_COLUMNS))
 
 
-def user_ids() -> sa.Select[Any]:
-    """Each is found from the one before through the index, so a user's further events cost nothing."""
-    found = sa.select(sa.func.min(events.c.user_id).label("user_id")).cte("found", recursive=True)
-    later = sa.select(sa.func.min(events.c.user_id)).where(events.c.user_id > found.c.user_id).scalar_subquery()
+def user_ids(connection: sa.Connection) -> sa.Select[Any]:
+    """Where users have many events, each is found from the one before through the index, so those cost nothing."""
+    user = events.c.user_id
+    first = sa.select(user).order_by(user).limit(_SAMPLED).subquery()
+    if connection.execute(sa.select(sa.func.count(first.c.user_id.distinct()))).scalar_one() * _MANY > _SAMPLED:
+        return sa.select(user).distinct().order_by(user)
+    found = sa.select(sa.func.min(user).label("user_id")).cte("found", recursive=True)
+    later = sa.select(sa.func.min(user)).where(user > found.c.user_id).scalar_subquery()
     found = found.union_all(sa.select(later).where(found.c.user_id.is_not(None)))
     return sa.select(found.c.user_id).where(found.c.user_id.is_not(None))
 
 
+def users_near(connection: sa.Connection, item_ids: Sequence[str]) -> pl.DataFrame:
+    """Those who have an event on one of the items, or a search. With a DISTINCT, SQLite would leap about the log."""
+    query = sa.select(events.c.user_id).where(events.c.item_id.in_(item_ids) | events.c.query.is_not(None))
+    return frames.fetch(connection, query, {"user_id": pl.String()}).unique().sort("user_id")
+
+
 def of_users(connections: Connections, user_ids: Sequence[str], last: int) -> list[Sequence[Any]]:
     """Users come in the order asked for."""
-    rows: list[Sequence[Any]] = []
-    for user_id in frames.possible_ids(user_ids):
-        rows += reversed(connections.lookup(_OF_ONE_USER, user_id=user_id, last=max(last, 0)))
+    ids, rows, last = frames.possible_ids(user_ids), list[Sequence[Any]](), max(last, 0)
+    for some in (ids[at : at + _TOGETHER] for at in range(0, len(ids), _TOGETHER)):
+        found = _of_many(connections, some) if len(some) > 1 else None
+        for user_id in some:
+            own = connections.lookup(_OF_ONE_USER, user_id=user_id, last=last) if found is None else found[user_id]
+            rows += reversed(own[:last])
     return rows
+
+
+def _of_many(connections: Connections, ids: Sequence[str]) -> dict[str, list[Sequence[Any]]] | None:
+    """Each one's events, the newest first. None if they are too many, as a robot's may be."""
+    padded = (*ids, *[ids[0]] * (_TOGETHER - len(ids)))
+    rows = connections.lookup(_OF_MANY_USERS, **{f"user{at}": id_ for at, id_ in enumerate(padded)})
+    if len(rows) == _MOST_TOGETHER:
+        return None
+    found: dict[str, list[Sequence[Any]]] = {user_id: [] for user_id in ids}
+    for row in sorted(rows, key=lambda row: (row[3] is not None, row[3] or 0, row[0]), reverse=True):
+        found[row[1]].append(row)
+    return found

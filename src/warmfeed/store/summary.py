@@ -30,7 +30,7 @@ def summarise(connection: sa.Connection) -> Summary:
     return Summary(
         items=connection.execute(sa.select(count).where(~items.c.deleted)).scalar_one(),
         events=sum(by_name.values()),
-        users=connection.execute(sa.select(count).select_from(history.user_ids().subquery())).scalar_one(),
+        users=connection.execute(sa.select(count).select_from(history.user_ids(connection).subquery())).scalar_one(),
         declared_users=connection.execute(sa.select(count).select_from(users)).scalar_one(),
         triples=connection.execute(sa.select(count).select_from(triples)).scalar_one(),
         events_by_name=by_name,

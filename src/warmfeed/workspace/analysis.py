@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -75,7 +76,11 @@ class Analysis:
         found = signals.read(passages, (Language, Syntax, Entities))
         categories = signals[Categories]
         trained = None if self.categories else categories.trained
-        names = trained.tree.leaves if trained else self.categories or (_stored(self.store) if self.store else ())
+        names = (
+            trained.tree.leaves
+            if trained
+            else self.categories or (_stored(self.store, self.store.marks().items) if self.store else ())
+        )
         seeds: dict[str, list[str]] = {name: [] for name in names} or built_in()
         try:
             found = found.with_columns(categories.read(passages) if trained else categories.among(passages, seeds))
@@ -135,7 +140,9 @@ def _pictured(tagging: Tagging, rows: pl.DataFrame, seeds: dict[str, list[str]],
     return rows.with_columns(pl.when(~seen).then(pl.col("^category_confidence$")).name.keep())
 
 
-def _stored(store: Store) -> list[str]:
+@lru_cache(1)
+def _stored(store: Store, revision: int) -> tuple[str, ...]:
+    """The items' categories, which are read again only when items have changed."""
     names = store.items(columns=["category"])["category"].str.split(AND).explode().str.strip_chars().drop_nulls()
     counts = names.value_counts().sort("count", "category", descending=[True, False])
-    return [name for name in counts["category"][:MOST] if paths(name)]
+    return tuple(name for name in counts["category"][:MOST] if paths(name))

@@ -31,9 +31,9 @@ def audience(lister: Lister, item_id: str, n: int) -> pl.DataFrame:
     tower, domains = lister.pipeline.sources.channels.get(TwoTower.name), catalog.domains.codes
     rivals = np.setdiff1d(np.flatnonzero(lister.available & (domains == domains[item])), [item])
     has_model = isinstance(tower, TwoTower) and len(rivals)
-    measure = _by_vectors(_tower(lister), item, rivals) if has_model else _by_similar_items(lister, item)
+    measure, near = (_by_vectors(_tower(lister), item, rivals), None) if has_model else _by_similar_items(lister, item)
     found = pl.DataFrame(schema={"user_id": pl.String, "score": pl.Float64})
-    for user_ids, batch in _everyone(lister):
+    for user_ids, batch in _everyone(lister, near):
         met = batch.seen.sums(batch.seen.columns == item) > 0
         some = pl.DataFrame({"user_id": user_ids, "score": np.where(met, 0, measure(batch)).astype(np.float64)})
         found = found.vstack(
@@ -71,8 +71,8 @@ def _tower(lister: Lister) -> TwoTower:
     return tower
 
 
-def _everyone(lister: Lister) -> Iterator[tuple[pl.Series, Batch]]:
-    for some in lister.store.user_ids().iter_slices(USERS_AT_ONCE):
+def _everyone(lister: Lister, near: list[str] | None = None) -> Iterator[tuple[pl.Series, Batch]]:
+    for some in lister.store.user_ids(near).iter_slices(USERS_AT_ONCE):
         yield some["user_id"], lister.batch([Asker(user_id) for user_id in some["user_id"]])
 
 
@@ -89,8 +89,8 @@ def _by_vectors(tower: TwoTower, item: int, rivals: Array) -> Callable[[Batch], 
     return measure
 
 
-def _by_similar_items(lister: Lister, item: int) -> Callable[[Batch], Array]:
-    """By how much of a user's history, in any domain, and of their searches is like it."""
+def _by_similar_items(lister: Lister, item: int) -> tuple[Callable[[Batch], Array], list[str]]:
+    """By how much of a user's history, in any domain, and of their searches is like it. Also gives those items."""
     catalog, pipeline, alike = lister.catalog, lister.pipeline, np.zeros(lister.catalog.size, np.float32)
     itself = Rows.singles(np.array([item]))
     for code in range(len(catalog.domains.names)):
@@ -104,4 +104,4 @@ def _by_similar_items(lister: Lister, item: int) -> Callable[[Batch], Array]:
             scores = np.maximum(scores, 0.5 * channel.measure(batch, Rows.singles(np.full(batch.size, item)))[0])
         return scores
 
-    return measure
+    return measure, catalog.ids[alike > 0].tolist()

@@ -161,7 +161,7 @@ def test_without_its_model_a_build_and_the_tagger_go_on_from_text(tmp_path, capl
 
 def test_a_missing_extra_is_named_with_its_command(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(reader, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r"pip install 'warmfeed\[ocr\]'"):
+    with pytest.raises(InputError, match=r'pip install "\.\[ocr\]"'):
         seeing(tmp_path, tmp_path_factory, "[media]\nocr = true").tag(cover=cover(tmp_path, "music", 0))
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.worlds import at, built, did, ids, new_workspace
 from warmfeed import Tagger
+from warmfeed.signals.timeliness import with_lifetimes
 
 HOUR, DAY = 60, 1440
 
@@ -108,3 +109,11 @@ def test_fading_is_learned_for_each_category_and_spares_what_is_new_or_still_dra
     listed = pl.Series(ids(workspace.recommend("new", n=200)))
     assert listed.str.starts_with("crafts").sum() == 60
     assert [f"gossip{number}" in listed for number in (0, 2, 60, 110)] == [True, False, False, True]
+
+
+def test_a_log_too_short_to_test_a_categorys_name_leaves_it_standing():
+    items = pl.DataFrame({"domain": "video", "category": ["news", "crafts"], "topic": None, "lifetime": None})
+    for span, news in (("hours", ("days", "category")), ("days", ("evergreen", "events"))):
+        learned = {f"video category: {name}": f"over {span}" for name in items["category"]}
+        told = with_lifetimes(items.cast(pl.String), learned)["lifetime", "lifetime_from"]
+        assert told.rows() == [news, ("evergreen", "events")]

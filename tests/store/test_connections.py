@@ -116,7 +116,7 @@ def test_every_spelling_of_postgres_uses_one_driver(scheme):
 
 def test_a_missing_driver_is_named_with_its_install_command(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(InputError, match=r"pip install .psycopg\[binary\]"):
+    with pytest.raises(InputError, match=r'pip install "\.\[postgres\]"'):
         Store(f"postgresql:///feeds?host={tmp_path}")
 
 

@@ -12,9 +12,10 @@ from tests.store.rows import IMPOSSIBLE_IDS, NOON, add, event, forget
 from warmfeed.data.errors import InputError
 from warmfeed.data.readers import read_table
 from warmfeed.data.schemas import SCHEMAS
-from warmfeed.store.database import ITEM_COLUMNS, Added, Marks, Store, Summary
+from warmfeed.store.database import ITEM_COLUMNS, Added, Marks, Store
 from warmfeed.store.event_log import content_keys
 from warmfeed.store.history import EVENT_COLUMNS
+from warmfeed.store.summary import Summary
 
 IDS = ["007", "7", "NA", "1e3", "9007199254740993", "a/b", "视频 1"]
 AWKWARD = ["\\.", "\\N", 'a,"b"\r\nc', "%s", "NULL", "\\x00", "视频 🙂"]

@@ -14,8 +14,9 @@ from warmfeed.build.inputs import (
 )
 from warmfeed.build.lineage import recipe_of
 from warmfeed.build.media import MediaQueue
+from warmfeed.data.choices import Effort
 from warmfeed.data.errors import WorkspaceError
-from warmfeed.data.settings import Effort, Settings
+from warmfeed.data.settings import Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.threads import cores
 from warmfeed.recall.catalog import COLUMNS
@@ -47,9 +48,12 @@ class Builder:
     vocabulary: Vocabulary
     anew: bool = False  # whether to start from nothing even where a model could go on
 
+    def texts(self) -> pl.Series:
+        return item_texts(self.store.items(columns=("title", "description")))
+
     @cached_property
     def encoder(self) -> TextEncoder | None:
-        return encoder_for(item_texts(self.store.items(columns=("title", "description"))), self.settings, self.folder)
+        return encoder_for(self.texts(), self.settings, self.folder)
 
     @cached_property
     def signals(self) -> Signals:
@@ -113,9 +117,11 @@ class Builder:
         taught = sorted((name, stamp[1]) for name, stamp in stamps.items() if not name.startswith(_MADE_IN_A_BUILD))
         names = vocabulary.names, vocabulary.removed.tolist(), vocabulary.rules.rows(), vocabulary.abstract
         seen = self.store.media.any_read()
-        encoders = self.encoder and self.encoder.revision, seen and self.sight and self.sight.reader.model
+        clustered = sorted(name for name in stamps if name.startswith((TOPICS.name, IMAGES.name)))
+        reader = self.encoder if self.texts().count() else None  # with no text it is never fetched
+        encoders = reader and reader.revision, seen and self.sight and self.sight.reader.model
         trained = tagger.arrays["prints/trained"].tobytes() if tagger.is_trained else b""
-        return recipe_of(self.settings, taught, names, encoders, trained, self.store.origins.ranges().rows())
+        return recipe_of(self.settings, taught, clustered, names, encoders, trained, self.store.origins.ranges().rows())
 
     def _encode_names(self) -> None:
         """Before any picture is read, so that a server finds them in the cache when the pictures reach it."""

@@ -8,8 +8,8 @@ import polars as pl
 
 from warmfeed.build.builder import Builder
 from warmfeed.build.material import read_store
+from warmfeed.data.choices import Effort, Part
 from warmfeed.data.errors import InputError, WorkspaceError
-from warmfeed.data.settings import Effort, Part
 from warmfeed.evaluation.report import evaluate
 from warmfeed.evaluation.tags import evaluate_tags
 from warmfeed.tagging.training import LEAST_FOR_RANKER

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from warmfeed.build.tags import respelled, with_predicted
@@ -15,7 +16,10 @@ from warmfeed.media.reader import MediaReader
 from warmfeed.recall.batch import Interests
 from warmfeed.recall.catalog import Catalog, folded
 from warmfeed.recall.trail import Query
+from warmfeed.signals.identification import Language
+from warmfeed.signals.judges import Judges
 from warmfeed.signals.language import language_code
+from warmfeed.signals.passages import Passages
 from warmfeed.signals.quality.covers import with_covers
 from warmfeed.signals.sight import Sight, has_picture, names_media, summarised
 from warmfeed.signals.tokens import tokenize
@@ -108,13 +112,17 @@ def catalog_rows(
     generic = _generic_titles(items, joining) if tagging.sight and names_media(items) else []
 
     def understood(block: pl.DataFrame) -> pl.DataFrame:
-        titles = block["title"]
+        titles, given = block["title"], block
         if "pictures" in block.columns:
             telling = ~(folded(pl.col("title")).is_in(generic) & pl.Series(has_picture(block)))
             block = block.with_columns(pl.when(telling).then("title").alias("title"))
         block = with_predicted(
             understand(block, encoder, progress, tagging.signals), tagging.reading(encoder), decisions
         )
+        if len(bared := np.flatnonzero(block["title"].is_null() & titles.is_not_null())):  # its faults still count
+            tagging.signals.read(passages := Passages(given[bared], encoder), (Language,))
+            judged = pl.DataFrame([pl.Series("at", bared, pl.UInt32), *tagging.signals[Judges].read(passages)])
+            block = block.with_row_index("at").update(judged, on="at", include_nulls=True).drop("at")
         seer = tagging.sight.reader.encoder if tagging.sight else None
         return summarised(with_covers(block, seer, tagging.signals.shelf)).with_columns(titles)
 

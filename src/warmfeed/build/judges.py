@@ -11,7 +11,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from warmfeed.build.inputs import encoder_for
-from warmfeed.data.errors import InputError, ModelError
+from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import READ_SCHEMAS
 from warmfeed.data.table import Table
 from warmfeed.encoders.text import TextEncoder
@@ -23,6 +23,7 @@ from warmfeed.signals.categories.training import LEAST_CHECKED, Teacher
 from warmfeed.signals.judges import LABELS, NO_YES, Judges, hints
 from warmfeed.signals.passages import Passages
 from warmfeed.signals.quality import covers, grading
+from warmfeed.signals.quality.grading import standing
 from warmfeed.signals.scripts import usual_scripts
 from warmfeed.signals.shelf import Saved
 from warmfeed.signals.sight import Sight, has_picture
@@ -71,10 +72,7 @@ class Schooling:
         shelf, reports = self.signals.shelf, {}
         for name in (*LABELS, *[covers.NAME] * bool(self.sight)):
             given, decided = shelf.table(f"{name}.parquet", _none()), self._decided(name)
-            try:
-                before = shelf.model(name)
-            except ModelError:  # a build is the remedy for a damaged one
-                before = None
+            before = shelf.sound(name)
             if not _is_enough(pl.concat([given, decided])):
                 shelf.discard(name)
             elif before and before.manifest["from"] == self._origin(name, given, decided):
@@ -94,7 +92,8 @@ class Schooling:
             or (verdicts := self.store.reviews.verdicts().filter(fault=name)).is_empty()
         ):
             return _none()
-        rows = self.store.items_by_id(verdicts["item_id"].to_list()).join(verdicts, on="item_id", maintain_order="left")
+        rows = self.store.items_by_id(verdicts["item_id"].to_list())
+        rows = rows.join(standing(verdicts, rows), on="item_id", maintain_order="left")
         label = pl.when("accepted").then(pl.lit("yes")).otherwise(pl.lit("no"))
         return rows.with_columns(pl.coalesce("cover", "video"), label=label).select(_KEPT)
 

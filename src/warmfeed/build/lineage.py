@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, get_args
 
-from warmfeed.data.settings import Effort, Settings
+from warmfeed.data.choices import Effort
+from warmfeed.data.settings import Settings
 from warmfeed.store.database import Marks
 
 MOST_EVENTS, MOST_ITEMS = 0.5, 0.25  # that may have come since a build from nothing, as shares of what it read

@@ -10,8 +10,8 @@ from typing import Any
 from warmfeed.build import steps, warm
 from warmfeed.build.builder import Builder
 from warmfeed.build.publishing import build_lock, check_not_worse
+from warmfeed.data.choices import Effort, Part
 from warmfeed.data.errors import ModelError
-from warmfeed.data.settings import Effort, Part
 from warmfeed.store.snapshots import Snapshots
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from warmfeed.build.inputs import encoder_for, with_second
-from warmfeed.data.errors import InputError, ModelError
+from warmfeed.data.errors import InputError
 from warmfeed.data.sentences import Sentence
 from warmfeed.encoders.sources import located
 from warmfeed.encoders.text import TextEncoder
@@ -58,10 +58,7 @@ def refresh_categories(store: Store, signals: Signals, encoder: TextEncoder | No
     if len(material.tree.leaves) < 2 or not (is_asked or (encoder and material.labels.height >= LEAST_LABELS)):
         shelf.discard(Categories.name)
         return {}
-    try:
-        before = shelf.model(Categories.name)
-    except ModelError:  # a build is the remedy for a damaged one
-        before = None
+    before = shelf.sound(Categories.name)
     if before and before.manifest["from"] == _origin(material, shelf, encoder):
         then, texts = before.arrays["label_codes"], before.manifest["texts"]
         changed = len(np.setxor1d(then, material.label_codes))

@@ -26,9 +26,9 @@ from warmfeed.build.settling import Settling
 from warmfeed.build.signals import refresh_categories, refresh_entities
 from warmfeed.build.tags import respelled, unsure_tags, with_predicted
 from warmfeed.build.warm import REFRESHED, counts, gone_on, now, to_go_on_from
+from warmfeed.data.choices import Effort, Part
 from warmfeed.data.errors import WorkspaceError
 from warmfeed.data.progress import Progress
-from warmfeed.data.settings import Effort, Part
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.feed.pipeline import Pipeline
 from warmfeed.numerics.cluster import cluster_cores
@@ -47,7 +47,7 @@ def build(builder: Builder, effort: Effort, only: Part | None) -> Model:
     if encoder and only in (None, "feed"):
         encoder.asked = set()
     if encoder and cluster_cores():  # all at once, so that each actor loads the model once
-        encoder.encode(item_texts(builder.store.items(columns=("title", "description"))).drop_nulls().to_list())
+        encoder.encode(builder.texts().drop_nulls().to_list())
     tagger, learned = builder.served_tagger(), {}
     if only in (None, "signals"):
         refresh_entities(builder.signals, encoder)
@@ -67,6 +67,8 @@ def build(builder: Builder, effort: Effort, only: Part | None) -> Model:
         model = gone_on(builder, served, tagger, effort)
     else:
         model = _feed(builder, tagger, effort, encoder)
+    if only in ("signals", "tags") and model.lineage and model.lineage.recipe != builder.recipe(tagger):
+        model = replace(model, lineage=replace(model.lineage, recipe=""))  # or undoing the change would go unnoticed
     if encoder and encoder.asked and model.report.get("start") == "anew":
         encoder.prune(encoder.asked)
     report = {

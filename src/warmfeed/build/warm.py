@@ -14,8 +14,8 @@ from warmfeed.build.builder import Builder
 from warmfeed.build.lineage import Lineage
 from warmfeed.build.material import Material, read_store, readers_of
 from warmfeed.build.model import Model
+from warmfeed.data.choices import Effort
 from warmfeed.data.errors import WorkspaceError
-from warmfeed.data.settings import Effort
 from warmfeed.feed.pipeline import Pipeline
 from warmfeed.numerics.threads import cores
 from warmfeed.ranking.holdout import Evidence

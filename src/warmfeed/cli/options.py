@@ -3,10 +3,11 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from warmfeed.data import choices
 from warmfeed.data.errors import InputError
 
 _SQL = re.compile(r"\s*(select|with|table|--|/\*)\s", re.IGNORECASE)
@@ -48,10 +49,10 @@ Pairs = Annotated[Path, _file("--pairs", "Rows of user_id and item_id.")]
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="THEIRS=OURS", help="Read a header as one of ours. May be repeated.")
 ]
-Dates = Annotated[Literal["day-first", "month-first"] | None, Option(help="How to read a date such as 03/04/2025.")]
+Dates = Annotated[choices.DateOrder | None, Option(help="How to read a date such as 03/04/2025.")]
 SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Import the good rows, and write the others to a file.")]
-Effort = Annotated[Literal["quick", "standard", "thorough"], Option(help="How much training to do.")]
-Only = Annotated[Literal["feed", "tags", "signals"] | None, Option(help="This part alone.")]
+Effort = Annotated[choices.Effort, Option(help="How much training to do.")]
+Only = Annotated[choices.Part | None, Option(help="This part alone.")]
 Vocabulary = Annotated[Path | None, _file("--vocabulary", "Your tags and rules: tag, relation, target.")]
 Decisions = Annotated[Path | None, _file("--decisions", "Rows of item_id, tag and decision.")]
 Title = Annotated[str | None, Option(help="One item's title, in place of a file.")]

@@ -1,13 +1,14 @@
 """The commands for content tags."""
 
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import warmfeed
 from warmfeed.cli import options as o
 from warmfeed.cli.output import emit, emit_record
+from warmfeed.data.choices import Strategy
 from warmfeed.data.errors import InputError
 
 app = Typer()
@@ -21,9 +22,7 @@ def tag(
     cover: o.Cover = None,
     video: o.Video = None,
     n: Annotated[int | None, Option("-n", help="The best N tags of each item, whatever their scores.")] = None,
-    strategy: Annotated[
-        Literal["merged", "generate-then-fall-back"], Option(help="How the sources are combined.")
-    ] = "merged",
+    strategy: Annotated[Strategy, Option(help="How the sources are combined.")] = "merged",
     source: Annotated[str | None, Option(help="One source alone, such as keywords or generator.")] = None,
     quick: Annotated[bool, Option("--quick", help="Skip the encoders, the media and the networks.")] = False,
     abstract: Annotated[

@@ -31,3 +31,12 @@ class WorkspaceError(WarmfeedError):
 
 class BusyError(WorkspaceError):
     """Another process holds what this one needs; trying again later can succeed."""
+
+
+def item_not_found(item_id: str) -> NotFoundError:
+    return NotFoundError(f"The item {item_id!r:.200} was not found.")
+
+
+def installing(extra: str) -> str:
+    """How to add an extra, in words that end a message."""
+    return f'in a clone of Warmfeed, run pip install ".[{extra}]"'

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from warmfeed.data.errors import InputError, WarmfeedError
+from warmfeed.data.errors import InputError, WarmfeedError, installing
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 _SECRETS = re.compile(r"(?<=://)[^/]*@|\?[^/]*=.*")
@@ -117,7 +117,7 @@ def explained(name: str, done: str = "read", kind: type[WarmfeedError] = InputEr
     except WarmfeedError:
         raise
     except ImportError as error:
-        remedy = "pip install 'warmfeed[s3]'" if name.startswith("s3") else error
+        remedy = installing("s3") if name.startswith("s3") else error
         raise InputError(f"{public(name)} needs a further package: {remedy}") from None
     except Exception as error:
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}".splitlines()[0]

@@ -10,7 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from warmfeed.data.errors import InputError
+from warmfeed.data.errors import InputError, installing
 from warmfeed.data.records import read_records
 from warmfeed.data.sheet import Sheet
 
@@ -63,7 +63,7 @@ class Query:
                     read += len(rows)
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             raise InputError(
-                f"The database needs a driver ({error}). For PostgreSQL: pip install 'warmfeed[postgres]'"
+                f"The database needs a driver ({error}). For PostgreSQL: {installing('postgres')}"
             ) from None
         except sa.exc.SQLAlchemyError as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")

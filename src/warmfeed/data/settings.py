@@ -9,17 +9,16 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from warmfeed.data.choices import Effort
 from warmfeed.data.errors import InputError
 from warmfeed.data.places import is_url
 
 FILE_NAME = "warmfeed.toml"
 FROM_ENVIRONMENT = ("database_url", "threads")  # as WARMFEED_DATABASE_URL, which wins over the file
 Name = Annotated[str, Field(pattern=r"^[\w .-]+$", max_length=100)]  # a count in the pattern takes 30 ms to compile
-Effort = Literal["quick", "standard", "thorough"]
 Fusion = Literal["both", "early", "deep", "none"]
 Tower = Literal["sequence", "gadm-ripple", "gadm-ripple-2", "gadm-kgat", "sgga", "sggga", "two-tower"]
 TOWERS: tuple[Tower, ...] = get_args(Tower)
-Part = Literal["feed", "tags", "signals"]
 
 WEIGHTS = {
     **dict.fromkeys(("click", "view", "play", "read", "search"), 1.0),
@@ -207,6 +206,10 @@ class Settings(Section):
     @property
     def encoders(self) -> list[str | None]:
         return [self.text_model, self.second_text_model, self.image_model]
+
+    def for_workers(self) -> Settings:
+        """Without the addresses that may hold passwords."""
+        return self.model_copy(update={"database_url": None, "snapshot_folder": "", "shared_cache": None})
 
     def shared_place(self, workspace: Path) -> str | None:
         """The `shared_cache`, which as a folder may be relative to the workspace."""

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Self
 
 import polars as pl
 
+from warmfeed.data.choices import DateOrder
 from warmfeed.data.schemas import ReadKind
-
-DateOrder = Literal["day-first", "month-first"]
 
 ATTRIBUTE = "attribute"
 IGNORED = "ignored"

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from warmfeed.data.choices import DateOrder
 from warmfeed.data.errors import InputError
 from warmfeed.data.schemas import TIME, nulls
-from warmfeed.data.table import DateOrder
 from warmfeed.data.values import Fault, Parsed, as_text, evaluate, without_placeholders
 
 # Microseconds at the start of the years 1000 and 10000.

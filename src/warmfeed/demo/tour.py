@@ -20,8 +20,7 @@ _MARK = "made-up-sample"
 
 def tour(folder: Path | None, media: bool = True) -> Iterator[Stop]:
     """Words, each with any table that goes under them. With no `folder`, nothing is kept."""
-    with nullcontext(folder) if folder else TemporaryDirectory() as path, _opened(Path(path)) as workspace:
-        _claim(workspace)
+    with nullcontext(folder) if folder else TemporaryDirectory() as path, _claimed(Path(path)) as workspace:
         sample = make_sample()
         yield (
             (
@@ -64,8 +63,6 @@ def tour(folder: Path | None, media: bool = True) -> Iterator[Stop]:
 
 def for_the_dashboard(folder: Path) -> str:
     """After the tour, fill the review queue and the evaluation page. Gives the login."""
-    if not (folder / FILE_NAME).exists():
-        (folder / FILE_NAME).write_text('second_text_model = ""\n')
     with _opened(folder) as workspace:
         workspace.build(effort="quick")
         workspace.evaluate(only="feed")
@@ -120,10 +117,13 @@ def reach(workspace: Workspace, sample: Sample) -> pl.DataFrame:
     )
 
 
-def _claim(workspace: Workspace) -> None:
+def _claimed(path: Path) -> Workspace:
     """Made-up rows must never land among real ones."""
-    mark = workspace.path / _MARK
-    if workspace.exists and not mark.exists():
+    workspace = _opened(path)
+    if workspace.exists and not (workspace.path / _MARK).exists():
         raise InputError(f"{workspace.path} already holds a workspace. Give the demo a folder of its own.")
     workspace.create()
-    mark.touch()
+    (workspace.path / _MARK).touch()
+    if not (workspace.path / FILE_NAME).exists():  # or a server would take the encoders to have changed
+        (workspace.path / FILE_NAME).write_text('second_text_model = ""\n')
+    return workspace

@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from warmfeed.data.errors import installing
 from warmfeed.encoders.sources import UnusableModelError
 from warmfeed.nn.export import exported
 
@@ -25,7 +26,7 @@ def write_backbone(config: dict[str, Any], weights: Path, path: Path) -> None:
     try:
         import timm
     except ModuleNotFoundError:
-        raise UnusableModelError("it needs timm, which `pip install 'warmfeed[timm]'` adds") from None
+        raise UnusableModelError(f"it needs timm: {installing('timm')}") from None
 
     if not timm.is_model(config["architecture"]):
         raise UnusableModelError(f"this version of timm has no architecture {config['architecture']!r}")

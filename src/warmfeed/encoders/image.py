@@ -15,7 +15,7 @@ from warmfeed.data.progress import Progress
 from warmfeed.encoders.checkpoint import Checkpoint
 from warmfeed.encoders.folders import made_once
 from warmfeed.encoders.recipe import read_json
-from warmfeed.encoders.sources import WEIGHTS, Source, UnusableModelError, explained, open_source, user_cache
+from warmfeed.encoders.sources import WEIGHTS, Source, UnusableModelError, explained, open_source, required, user_cache
 from warmfeed.nn.devices import gpu
 from warmfeed.nn.session import open_session
 from warmfeed.numerics.spaces import unit
@@ -139,7 +139,7 @@ class ImageEncoder:
         return lambda texts: run(np.array([ids + padding[len(ids) :] for ids in subwords.encode(texts.tolist())]))
 
     def _original(self) -> tuple[dict[str, Any], Checkpoint]:
-        return read_json(self._source, "config.json"), Checkpoint(_fetched(self._source, WEIGHTS))
+        return read_json(self._source, "config.json"), Checkpoint(required(self._source, WEIGHTS))
 
     def _recipe(self) -> tuple[Path, dict[str, int]]:
         name = f"image/{self.revision}-{FORMAT}"
@@ -182,14 +182,8 @@ def _one_by_one(session: Any, name: str, inputs: np.ndarray) -> np.ndarray:
     return np.concatenate([session.run(None, {name: one})[0] for one in inputs])
 
 
-def _fetched(source: Source, name: str) -> Path:
-    if (path := source.fetch(name)) is None:
-        raise UnusableModelError(f"it has no {name}")
-    return path
-
-
 def _convert(source: Source, folder: Path) -> None:
-    fetched = partial(_fetched, source)
+    fetched = partial(required, source)
     config, recipe = read_json(source, "config.json"), {"tokens": 0}
     if config.get("model_type") == "siglip":
         from warmfeed.encoders.siglip import write_text, write_vision

@@ -25,14 +25,10 @@ class GraphWriter:
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         """A node with one output. `kind` may start with a domain, as in `com.microsoft.BiasGelu`."""
-        return self.ops(1, kind, *inputs, **attributes)[0]
-
-    def ops(self, count: int, kind: str, *inputs: str, **attributes: Any) -> list[str]:
-        """A node with `count` outputs."""
         domain, _, kind = kind.rpartition(".")
-        outputs = [f"{kind}_{len(self._nodes)}_{i}" for i in range(count)]
-        self._nodes.append(helper.make_node(kind, inputs, outputs, domain=domain, **attributes))
-        return outputs
+        output = f"{kind}_{len(self._nodes)}_0"
+        self._nodes.append(helper.make_node(kind, inputs, [output], domain=domain, **attributes))
+        return output
 
     def constant(self, array: np.ndarray) -> str:
         """A small tensor, held in the graph itself."""

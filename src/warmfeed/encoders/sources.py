@@ -49,6 +49,12 @@ class Source(Protocol):
         """The local path of one of the model's files, or None if it has no such file."""
 
 
+def required(source: Source, name: str) -> Path:
+    if (path := source.fetch(name)) is None:
+        raise UnusableModelError(f"it has no {name}")
+    return path
+
+
 def user_cache() -> Path:
     """The folder for what all of one user's workspaces share."""
     if chosen := os.environ.get("WARMFEED_CACHE"):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from warmfeed.data.errors import InputError, ModelError
+from warmfeed.data.errors import InputError, ModelError, installing
 from warmfeed.encoders.checkpoint import Checkpoint
 from warmfeed.encoders.folders import made_once
 from warmfeed.encoders.recipe import read_json
@@ -26,7 +26,7 @@ class Translator:
 
     def __init__(self, model: str, prompt: str, threads: int) -> None:
         if not find_spec("ctranslate2"):
-            raise ModelError('Translation needs CTranslate2: pip install ".[translation]" in a clone.')
+            raise ModelError(f"Translation needs CTranslate2: {installing('translation')}")
         self._model, self._prompt, self._threads = model, prompt, threads
 
     def __call__(self, texts: Sequence[str], source: str, target: str) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from warmfeed.encoders.checkpoint import Checkpoint
 from warmfeed.encoders.folders import made_once
 from warmfeed.encoders.recipe import read_json
-from warmfeed.encoders.sources import WEIGHTS, Source, UnusableModelError
+from warmfeed.encoders.sources import WEIGHTS, Source, UnusableModelError, required
 
 # Raise this with any change that alters the converted files: it names their folders.
 FORMAT = 1
@@ -27,8 +27,8 @@ def _convert(source: Source, folder: Path) -> None:
     config = read_json(source, "config.json")
     if config.get("model_type") != "whisper":
         raise UnusableModelError(f"its architecture ({config.get('model_type')}) is not Whisper")
-    _required(source, "generation_config.json")
-    shutil.copyfile(_required(source, "tokenizer.json"), folder / "tokenizer.json")
+    required(source, "generation_config.json")
+    shutil.copyfile(required(source, "tokenizer.json"), folder / "tokenizer.json")
 
     spec = WhisperSpec(
         config["encoder_layers"],
@@ -41,16 +41,10 @@ def _convert(source: Source, folder: Path) -> None:
     spec.config.suppress_ids_begin = generation.get("begin_suppress_tokens") or []
     spec.config.lang_ids = sorted(generation.get("lang_to_id", {}).values())
     spec.register_vocabulary(_vocabulary(read_json(source, "tokenizer.json"), config["vocab_size"]))
-    _fill(spec, Checkpoint(_required(source, WEIGHTS)))
+    _fill(spec, Checkpoint(required(source, WEIGHTS)))
     spec.validate()
     spec.optimize("int8")
     spec.save(str(folder))
-
-
-def _required(source: Source, name: str) -> Path:
-    if (path := source.fetch(name)) is None:
-        raise UnusableModelError(f"it has no {name}")
-    return path
 
 
 def _vocabulary(tokenizer: dict[str, Any], size: int) -> list[str]:

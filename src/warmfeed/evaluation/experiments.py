@@ -19,10 +19,11 @@ REPORT = pl.Schema(
 
 
 def experiment_report(
-    pages: pl.DataFrame, events: pl.DataFrame, durations: Array, settings: EventSettings
+    pages: pl.DataFrame, events: pl.DataFrame, durations: Array, scale: float, settings: EventSettings
 ) -> pl.DataFrame:
     """A row for each arm and slice, from the store's `outcomes`. `durations` are those of the events' items.
 
+    `scale` is that of the build's ratings, or 0.
     A user counts in the arm of their first page, and an item once for each user.
     """
     users = pages.group_by("user_id").agg(pl.col("arm", "time", "history").first())
@@ -33,7 +34,7 @@ def experiment_report(
         pages.explode("items").group_by("user_id", item_id="items").agg(served_at=pl.col("time").min()).drop_nulls()
     )
     arrays = Events.of(events)
-    weight, shown = weigh(arrays, durations, rating_scale(arrays, settings), settings)
+    weight, shown = weigh(arrays, durations, scale or rating_scale(arrays, settings), settings)
     cites = pl.col("request_id").is_in(pages["request_id"].implode()).fill_null(False)
     met = (
         events.with_columns(liked=weight > 0, shown=shown)

@@ -9,8 +9,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from warmfeed.data.choices import Effort
 from warmfeed.data.errors import WorkspaceError
-from warmfeed.data.settings import Effort, FeedSettings, Settings
+from warmfeed.data.settings import FeedSettings, Settings
 from warmfeed.feed.pipeline import Page, Pipeline
 from warmfeed.metrics.measures import MEASURES, interval, list_measures
 from warmfeed.numerics.rows import Array, Rows

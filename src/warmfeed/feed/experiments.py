@@ -7,6 +7,7 @@ from dataclasses import replace
 from warmfeed.data.errors import InputError
 from warmfeed.data.settings import Arm, Experiment
 from warmfeed.feed.pipeline import Page
+from warmfeed.ranking.semi.ranker import SEMI
 from warmfeed.recall.channels import CHANNELS
 
 
@@ -21,9 +22,9 @@ def arm_of(experiment: Experiment, user_id: str) -> str:
 
 
 def as_in_arm(page: Page, arm: Arm) -> Page:
-    if arm.channel is not None and arm.channel not in CHANNELS:
+    if arm.channel is not None and arm.channel not in (known := (*CHANNELS, SEMI)):
         raise InputError(
-            f"An arm names the channel {arm.channel!r}, which does not exist. There are: {', '.join(CHANNELS)}."
+            f"An arm names the channel {arm.channel!r}, which does not exist. There are: {', '.join(known)}."
         )
     changes = arm.model_dump(include={"diversity", "exploration"}, exclude_none=True)
     return replace(page, plain=arm.plain, channel=arm.channel, settings=page.settings.model_copy(update=changes))

@@ -60,12 +60,7 @@ class Pipeline:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a cluster, where what follows from these is found again."""
-        return Pipeline, (
-            self.sources,
-            self.blender,
-            self.settings.model_copy(update={"database_url": None}),
-            self.dated_from,
-        )
+        return Pipeline, (self.sources, self.blender, self.settings.for_workers(), self.dated_from)
 
     @cached_property
     def rules(self) -> Rules:

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from warmfeed.data.errors import InputError
+from warmfeed.data.errors import InputError, installing
 from warmfeed.data.settings import Settings
 from warmfeed.encoders.image import FILES_FOR_A_GPU, FORMAT, ImageEncoder
 from warmfeed.encoders.sources import explained, located, open_source
@@ -83,7 +83,7 @@ class MediaReader:
 
     def elsewhere(self) -> Callable[[], Callable[[list[str]], list[Seen]]]:
         """What makes one like it in a cluster, where there is no cache and no database."""
-        settings = self._settings.model_copy(update={"database_url": None})
+        settings = self._settings.for_workers()
         return partial(_like, self.encoder.model, self.encoder.revision, settings, self._workspace)
 
     def read(self, locations: Iterable[str], downloads: bool = False) -> Iterator[Seen]:
@@ -105,7 +105,7 @@ class MediaReader:
         media, folder = self._settings.media, None
         for wanted, module, extra in ((media.ocr, "rapidocr", "ocr"), (media.speech_model, "ctranslate2", "speech")):
             if wanted and not find_spec(module):
-                raise InputError(f"[media] in warmfeed.toml asks for {extra}. Add it: pip install 'warmfeed[{extra}]'")
+                raise InputError(f"[media] in warmfeed.toml asks for {extra}. Add it: {installing(extra)}")
         if media.speech_model:
             model = located(media.speech_model, self._workspace)
             with explained("speech", model, "speech_model under [media]"):

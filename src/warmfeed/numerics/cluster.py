@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from warmfeed.data.errors import InputError, WarmfeedError, WorkspaceError
+from warmfeed.data.errors import InputError, WarmfeedError, WorkspaceError, installing
 from warmfeed.numerics.rows import Rows
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def on_ray(address: str | None) -> Iterator[None]:
     try:
         import ray
     except ImportError:
-        raise InputError("--ray needs a further package: pip install 'warmfeed[ray]'") from None
+        raise InputError(f"--ray needs a further package: {installing('ray')}") from None
     ours = not ray.is_initialized()
     try:
         if ours:

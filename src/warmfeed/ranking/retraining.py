@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from warmfeed.data.settings import TOWERS, Effort
+from warmfeed.data.choices import Effort
+from warmfeed.data.settings import TOWERS
 from warmfeed.metrics.measures import interval
 from warmfeed.numerics.threads import in_parallel
 from warmfeed.ranking.blender import Blender

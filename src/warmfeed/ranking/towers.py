@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from warmfeed.data.settings import Effort
+from warmfeed.data.choices import Effort
 from warmfeed.metrics.measures import clearly_better, list_measures
 from warmfeed.numerics.packing import flattened, group_of
 from warmfeed.numerics.rows import Array, Rows

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from warmfeed.data.settings import BuildSettings, Effort
+from warmfeed.data.choices import Effort
+from warmfeed.data.settings import BuildSettings
 from warmfeed.metrics.calibration import platt
 from warmfeed.metrics.measures import clearly_better, interval
 from warmfeed.numerics.forest import BOOSTING, Forest

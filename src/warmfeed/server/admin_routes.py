@@ -53,9 +53,9 @@ def experiment(service: Running, name: str | None = None) -> Response:
     return reply(service.workspace.experiment(name).to_dicts())
 
 
-@router.post("/v1/rollback")
+@router.post("/v1/rollback", dependencies=[Depends(only_known_parameters)])
 def rollback(service: Running, to: Annotated[int | None, Query(ge=1)] = None) -> Response:
-    """Pin the snapshot before the current one, or number `to`."""
+    """Pin the build before the served one's, or number `to`."""
     return reply(service.workspace.rollback(to, by=BY_KEY))
 
 

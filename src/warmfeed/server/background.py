@@ -3,13 +3,33 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from warmfeed.data.errors import WarmfeedError
 from warmfeed.server import metrics
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = 1.0
+RETRY_SECONDS, STOP_SECONDS = 1.0, 5.0
+
+
+class Turn:
+    """For work that one worker does for all. If that one stops, another takes over."""
+
+    def __init__(self, lock: Path) -> None:
+        self._lock = FileLock(lock, thread_local=False)
+
+    def is_mine(self) -> bool:
+        if not self._lock.is_locked:
+            with suppress(Timeout):
+                self._lock.acquire(blocking=False)
+        return self._lock.is_locked
+
+    def release(self) -> None:
+        self._lock.release()
 
 
 class Repeater:
@@ -20,9 +40,9 @@ class Repeater:
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
-    def stop(self, wait_seconds: float = 5) -> None:
+    def stop(self) -> None:
         self._stopping.set()
-        self._thread.join(wait_seconds)
+        self._thread.join(STOP_SECONDS)
 
     def _run(self) -> None:
         pause, complaint = 0.0, None

@@ -127,7 +127,7 @@ def change_user(service: Running, user_id: str, body: Json) -> Response:
 
 @router.delete("/users/{user_id:id}")
 def delete_user(service: Running, user_id: str) -> dict[str, str]:
-    """Erase the user's profile, events and served lists. The models forget them at the next build."""
+    """Erase the user's profile, events and served lists. The models forget them at the next build from nothing."""
     service.forget(user_id)
     return {"deleted": user_id}
 

@@ -44,7 +44,7 @@ def inspect(service: Running, item_id: str) -> Response:
 @router.post("/hide")
 def hide(service: Running, item_id: str, undo: bool = False) -> dict[str, bool]:
     """Take an item out of every list, whatever is posted or imported later; or undo that."""
-    catalogue.hide(service.follower.lister(), item_id, not undo, BY_KEY)
+    catalogue.hide(service.store, service.follower.lister, item_id, not undo, BY_KEY)
     return {"hidden": not undo}
 
 

@@ -2,16 +2,14 @@
 
 import logging
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from warmfeed.build.lineage import Lineage
 from warmfeed.data.errors import InputError
 from warmfeed.data.settings import Settings
 from warmfeed.server import metrics
+from warmfeed.server.background import Turn
 from warmfeed.server.children import Child
 from warmfeed.store.database import Marks
 from warmfeed.workspace.verbs import Workspace
@@ -26,15 +24,12 @@ SHORTEST_GAP = 30.0  # seconds between early builds, while a new workspace fills
 class Rebuilds:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._settings = workspace, workspace.settings.server
-        self._turn = FileLock(workspace.snapshots.folder / "schedule.lock", thread_local=False)
+        self._turn = Turn(workspace.snapshots.folder / "schedule.lock")
         self._child = Child("warmfeed.cli", self._settings.rebuild_threads)
         self._tried_at, self._refreshed_at, self._failures = 0.0, 0.0, 0
 
     def step(self) -> float:
-        if not self._turn.is_locked:
-            with suppress(Timeout):
-                self._turn.acquire(blocking=False)
-        if self._turn.is_locked:
+        if self._turn.is_mine():
             self._do_what_is_due()
         return min(POLL_SECONDS, self._settings.rebuild_minutes * 60)
 

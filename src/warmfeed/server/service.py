@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from warmfeed.build.inputs import with_second
-from warmfeed.data.errors import InputError, NotFoundError
+from warmfeed.data.errors import InputError, NotFoundError, item_not_found
 from warmfeed.data.readers import ReadOptions, Table, read_table
 from warmfeed.data.schemas import ReadKind
 from warmfeed.feed.experiments import arm_of, as_in_arm
@@ -202,7 +202,7 @@ class Service:
         model = self.follower.view.model
         if not model.has_items and self._listed(item_id):
             return self.read("items", [{"item_id": item_id}]).rows.row(0, named=True)
-        raise NotFoundError(f"The item {item_id!r:.200} was not found.")
+        raise item_not_found(item_id)
 
     def user(self, user_id: str) -> dict[str, Any]:
         """What they declared, and their newest `events`."""

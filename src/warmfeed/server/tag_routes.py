@@ -8,6 +8,7 @@ import polars as pl
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
+from warmfeed.data.choices import Strategy
 from warmfeed.data.errors import InputError
 from warmfeed.recall.eligibility import Filters
 from warmfeed.server.data_routes import row_schema, rows_schema
@@ -15,7 +16,7 @@ from warmfeed.server.keys import BY_KEY
 from warmfeed.server.service import Service, TooManyError
 from warmfeed.server.wire import Json, Running, reply, takes
 from warmfeed.store.media import KINDS
-from warmfeed.tagging.pipeline import Asked, Strategy, Tagging
+from warmfeed.tagging.pipeline import Asked, Tagging
 from warmfeed.workspace import reviewing
 from warmfeed.workspace.analysis import Analysis
 from warmfeed.workspace.arguments import LONGEST_LIST

@@ -5,13 +5,11 @@ import os
 import signal
 import sys
 import time
-from contextlib import suppress
 from dataclasses import replace
-
-from filelock import FileLock, Timeout
 
 from warmfeed.data.errors import WarmfeedError
 from warmfeed.data.settings import Settings
+from warmfeed.server.background import Turn
 from warmfeed.server.children import Child
 from warmfeed.server.follower import Follower
 from warmfeed.workspace.verbs import Workspace
@@ -30,7 +28,7 @@ class Viewings:
 
     def __init__(self, workspace: Workspace, follower: Follower) -> None:
         self._workspace, self._follower = workspace, follower
-        self._turn = FileLock(workspace.snapshots.folder / "viewings.lock", thread_local=False)
+        self._turn = Turn(workspace.snapshots.folder / "viewings.lock")
         self._child = Child(__name__, workspace.settings.server.rebuild_threads)
         self._read_with(workspace.settings.image_model)
 
@@ -43,10 +41,8 @@ class Viewings:
         self._done, self._sweep_at = 0, 0.0  # the revision up to which no item waits
 
     def step(self) -> float:
-        if not self._turn.is_locked:
-            with suppress(Timeout):
-                self._turn.acquire(blocking=False)
-            return 0 if self._turn.is_locked else POLL_SECONDS
+        if not self._turn.is_mine():
+            return POLL_SECONDS
         # New items need the served snapshot's model. A rebuild reads everything with a new one.
         if (pinned := self._follower.view.model.image_encoder) and pinned[0] != self._queue.settings.image_model:
             self._read_with(pinned[0])

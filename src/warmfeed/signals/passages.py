@@ -38,6 +38,13 @@ def letters(text: pl.Expr) -> pl.Expr:
     return text.str.count_matches(r"[\p{L}\p{M}]") + text.str.count_matches(r"\p{Han}")
 
 
+def legible(texts: Sequence[str], encoder: TextEncoder | None) -> Array:
+    """Whether each text's vector means anything."""
+    if encoder is None or not encoder.unread_languages:
+        return np.full(len(texts), encoder is not None)
+    return np.array([not needs_second(text) or encoder.reads_with_second(text) for text in texts], bool)
+
+
 class Token(NamedTuple):
     start: int
     end: int
@@ -102,10 +109,7 @@ class Passages:
 
     @cached_property
     def legible(self) -> Array:
-        """Whether each text's vector means anything."""
-        if (encoder := self.encoder) is None or not encoder.unread_languages:
-            return np.full(len(self.texts), encoder is not None)
-        return np.array([not needs_second(text) or encoder.reads_with_second(text) for text in self.texts], bool)
+        return legible(self.texts, self.encoder)
 
     def pieces(self, rows: Sequence[int]) -> list[Tokens]:
         """The encoder's states of a few texts, whose vectors then cost nothing more."""

@@ -62,6 +62,12 @@ class Shelf:
             return earlier if earlier and earlier.manifest["space"] in self.spaces else saved
         return saved
 
+    def sound(self, signal: str) -> Saved | None:
+        """As `model`, for a build, which is the remedy for a damaged one."""
+        with suppress(ModelError):
+            return self.model(signal)
+        return None
+
     def _read(self, name: str) -> Saved | None:
         if not self.has(name):
             return None

@@ -14,6 +14,7 @@ from warmfeed.numerics.rows import Array
 from warmfeed.numerics.spaces import centred
 from warmfeed.numerics.terms import Terms
 from warmfeed.signals.keys import key
+from warmfeed.signals.passages import legible
 from warmfeed.signals.roles import FUNCTION, role
 
 WINDOW, _AT_ONCE = 5_000, 250  # items
@@ -37,8 +38,8 @@ def with_stories(items: pl.DataFrame, encoder: TextEncoder | None) -> pl.Series:
     languages, times = rows["language"].rank("dense").to_numpy(), seconds(rows["published_at"])
     vectors = np.zeros((rows.height, 1), np.float32)
     if encoder and "embedding" in rows.columns:
-        legible = ~rows["language"].is_in(encoder.unread_languages).to_numpy()
-        vectors = np.nan_to_num(rows["embedding"].to_numpy()) * legible[:, None]
+        telling = legible(rows["words"].list.join(" ").fill_null("").to_list(), encoder)
+        vectors = np.nan_to_num(rows["embedding"].to_numpy()) * telling[:, None]
         vectors = centred(vectors, vectors.sum(axis=0) / np.float32(len(vectors) + CENTRE_PRIOR))
     for low in range(start, rows.height, _AT_ONCE):
         new, old = slice(low, low + _AT_ONCE), slice(max(low - WINDOW, 0), low + _AT_ONCE)

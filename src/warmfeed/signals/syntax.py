@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from warmfeed.data.errors import InputError, ModelError
+from warmfeed.data.errors import InputError, ModelError, installing
 from warmfeed.signals.language import language_code
 from warmfeed.signals.passages import Passages
 from warmfeed.signals.shelf import Shelf
@@ -125,7 +125,7 @@ def _udpipe() -> ModuleType:
     try:
         from ufal import udpipe
     except ImportError:
-        raise ModelError('Lemmas and parts of speech need UDPipe: pip install ".[syntax]" in a clone.') from None
+        raise ModelError(f"Lemmas and parts of speech need UDPipe: {installing('syntax')}") from None
     return udpipe
 
 

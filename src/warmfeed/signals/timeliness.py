@@ -12,6 +12,7 @@ NAME = "fading"
 DAY = 86_400.0
 SPANS = {"hours": DAY, "days": 7 * DAY, "weeks": 60 * DAY}
 EVERGREEN = "evergreen"
+_OVER = "over "  # before the longest span that a group was seen to outlast
 LATE = 0.03  # the share of likes that may come after a lifetime
 LEAST_ITEMS, LEAST_LIKES = 20, 200
 TEXT, EVENTS, CATEGORY = "text", "events", "category"
@@ -24,7 +25,7 @@ GROUPS = {  # what makes items alike, the most telling first
 
 
 def fading(items: pl.DataFrame, born: Array, liked: Array, times: Array) -> dict[str, str]:
-    """The lifetime of each group that the likes (of items by number, at `times`) can tell.
+    """The lifetime of each group that the likes (of items by number, at `times`) can tell, or else what it is `_OVER`.
 
     Only items that were born within the log, and watched for twice a span, count toward that span.
     """
@@ -40,8 +41,8 @@ def fading(items: pl.DataFrame, born: Array, liked: Array, times: Array) -> dict
         sums = members.group_by("value").agg(pl.col("late", "likes").sum(), pl.len())
         sums = sums.filter(pl.col("len") >= LEAST_ITEMS, pl.col("likes") >= LEAST_LIKES)
         for group, after, likes, _ in sums.rows():
-            if found.get(group, EVERGREEN) == EVERGREEN:
-                found[group] = name if after <= LATE * likes else EVERGREEN
+            if found.get(group) not in SPANS:
+                found[group] = name if after <= LATE * likes else _OVER + name
     return found
 
 
@@ -55,11 +56,18 @@ def with_lifetimes(items: pl.DataFrame, learned: Mapping[str, str]) -> pl.DataFr
     def looked_up(keys: pl.Expr, table: Mapping[str, str]) -> pl.Expr:
         return keys.cast(pl.String).replace_strict(table, default=None, return_dtype=pl.String)
 
-    by_events = {name: looked_up(keys, learned) for name, keys in GROUPS.items()}
+    lifetimes = {group: found if found in SPANS else EVERGREEN for group, found in learned.items()}
+    by_events = {name: looked_up(keys, lifetimes) for name, keys in GROUPS.items()}
+    # A short log that shows news to outlast a day does not show it to outlast the week that its name says.
+    outlasted = looked_up(GROUPS["category"], learned).replace_strict(
+        {_OVER + name: span for name, span in SPANS.items()}, default=None, return_dtype=pl.Float64
+    )
+    named = looked_up(top, by_name)
+    fits = (named.replace_strict(SPANS, default=None, return_dtype=pl.Float64) > outlasted).fill_null(False)
     tried = [
         (TEXT, pl.when(own).then("lifetime")),
-        (EVENTS, by_events["category"]),
-        (CATEGORY, looked_up(top, by_name)),
+        (EVENTS, pl.when(~fits).then(by_events["category"])),
+        (CATEGORY, named),
         (EVENTS, pl.coalesce(by_events["topic"], by_events["domain"])),
     ]
     return items.with_columns(

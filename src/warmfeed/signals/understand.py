@@ -96,14 +96,5 @@ def understand(
     return rows
 
 
-def embedded(
-    items: pl.DataFrame,
-    encoder: TextEncoder | None,
-    progress: Callable[[int, int], None] | None = None,
-    keep: bool = True,
-) -> pl.DataFrame:
-    return with_vectors(items, Passages(items, encoder, progress, keep))
-
-
 def with_vectors(items: pl.DataFrame, passages: Passages) -> pl.DataFrame:
     return items if passages.vectors is None else items.with_columns(pl.Series("embedding", passages.vectors))

@@ -64,5 +64,5 @@ def add_forgotten(folder: Path, marks: pl.DataFrame) -> None:
 
 def forgotten_in(folder: Path) -> pl.DataFrame:
     lines = (folder / LEDGER).read_text().split() if (folder / LEDGER).exists() else []
-    parts = pl.Series(lines, dtype=pl.String).str.extract_groups(r"^(?<key>-?\d+),(?<time>\d{16})$").struct.unnest()
+    parts = pl.Series(lines, dtype=pl.String).str.extract_groups(r"^(?<key>-?\d+),(?<time>\d{16,18})$").struct.unnest()
     return parts.drop_nulls().cast(pl.Int64).cast(FORGOTTEN)

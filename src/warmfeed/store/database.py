@@ -41,8 +41,6 @@ from warmfeed.store.summary import Gauges, Summary, gauges, summarise
 from warmfeed.store.tables import counters, events, holds, items, triples, users
 from warmfeed.store.window import Windows
 
-__all__ = ["ITEM_COLUMNS", "Added", "Marks", "Store", "Summary"]
-
 log = logging.getLogger(__name__)
 
 ITEM_COLUMNS = pl.Schema({**SCHEMAS["items"], "revision": pl.Int64(), "deleted": pl.Boolean()})
@@ -115,8 +113,8 @@ class Store:
         """Store all of the tables or none. Rows that are already stored change nothing.
 
         With `unknown_only`, which is for items and users, no stored one is changed and no deleted item comes back.
-        What is `imported` brings back no erased user's profile, and its events are noted: as a new import, or as more
-        of the one numbered `origin`.
+        Neither that nor what is `imported` brings back an erased user's profile. Imported events are noted: as a new
+        import, or as more of the one numbered `origin`.
         """
         added = []
         with self._writing() as (connection, before):
@@ -125,7 +123,9 @@ class Store:
                 if unknown_only and (table := upserts.unknown(connection, table)).rows.is_empty():
                     continue
                 held, read = 0, table.rows.height
-                if marks.erasures and (table.kind == "events" or (table.kind == "users" and imported)):
+                if marks.erasures and (
+                    table.kind == "events" or (table.kind == "users" and (imported or unknown_only))
+                ):
                     table = forgetting.without_forgotten(connection, table)
                 if table.kind == "events":
                     new, changed = event_log.append(connection, table.rows, marks.events), 0

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from warmfeed.data.errors import InputError
+from warmfeed.data.errors import InputError, installing
 
 # SQLite binds at most 32,766 values to a statement, and PostgreSQL 65,535.
 MAX_PARAMETERS = 8_000
@@ -90,9 +90,7 @@ def create_engine(url: sa.URL, wait_seconds: float, lookups: bool) -> sa.Engine:
                 **pooling,
             )
         except ImportError:
-            raise InputError(
-                'PostgreSQL needs the psycopg driver. Install it with: pip install "psycopg[binary]"'
-            ) from None
+            raise InputError(f"PostgreSQL needs the psycopg driver: {installing('postgres')}") from None
         setup = [
             f"SET lock_timeout = {max(int(wait_seconds * 1000), 1)}",
             # A writer whose machine has vanished would otherwise hold the write lock for two hours.

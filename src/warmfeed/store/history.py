@@ -29,8 +29,9 @@ _RECENT = _SELECT.where(events.c.seq > sa.bindparam("after"), events.c.seq <= sa
     events.c.timestamp.nulls_first(), events.c.seq
 )
 COMMENTS = pl.Schema({name: FULL_EVENT_COLUMNS[name] for name in ("seq", "user_id", "item_id", "timestamp", "text")})
+_SAID = pl.Schema({**COMMENTS, "event": pl.String()})
 _COMMENTS = (
-    frames.select(events, COMMENTS)
+    frames.select(events, _SAID)
     .where(events.c.seq > sa.bindparam("after"), events.c.seq <= sa.bindparam("upto"), events.c.item_id.is_not(None))
     .where(events.c.text.is_not(None) | (events.c.event == sa.bindparam("name")))
     .order_by(events.c.seq.desc())
@@ -39,8 +40,12 @@ _COMMENTS = (
 
 
 def comments(connections: Connections, after: int, upto: int, last: int) -> pl.DataFrame:
-    rows = connections.lookup(_COMMENTS, after=after, upto=upto, last=last, name="comment")
-    return in_time_order(frames.to_frame(rows, COMMENTS))
+    """A row with columns of flags is several events, all with its text. Those of one name stand for it."""
+    rows = frames.to_frame(connections.lookup(_COMMENTS, after=after, upto=upto, last=last, name="comment"), _SAID)
+    if rows.height > 1:
+        name = pl.col("event").sort_by(~pl.col("event").is_in(["comment", "review"]), "seq").first()
+        rows = rows.filter(pl.col("event") == name.over("user_id", "item_id", "timestamp", "text"))
+    return in_time_order(rows.drop("event"))
 
 
 def in_time_order(rows: pl.DataFrame) -> pl.DataFrame:

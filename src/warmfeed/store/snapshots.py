@@ -117,9 +117,11 @@ class Snapshots:
             raise WorkspaceError(f"The snapshot cannot be written to {self.folder}: {error}.") from None
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-        trained = [old for old, held in self.manifests().items() if "refreshed_at" not in held.get("report", ())]
-        for old in set(self.numbers()) - {*trained[-keep:], number, self.pinned()}:
-            if old < number:  # another machine may have published since
+        reports = {old: held.get("report", ()) for old, held in self.manifests().items()}
+        kept = [old for old, report in reports.items() if "refreshed_at" not in report][-keep:]
+        for old in set(self.numbers()) - {*kept, self.pinned()}:
+            # Another machine may have published since, and one that cannot be read now may be readable later.
+            if old < number and (old in reports or (len(kept) == keep and old < kept[0])):
                 self._place.discard(old)
         return number
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
+from warmfeed.data.choices import Strategy
 from warmfeed.data.errors import InputError
 from warmfeed.data.progress import Progress
 from warmfeed.data.schemas import READ_SCHEMAS
@@ -37,7 +37,6 @@ from warmfeed.tagging.sources.pictures import NAMED_TAGS
 from warmfeed.tagging.visible import Visible
 from warmfeed.tagging.vocabulary import Vocabulary
 
-Strategy = Literal["merged", "generate-then-fall-back"]
 USUAL = 10  # the most tags that are predicted, unless a count is asked for
 SPARE = 10  # further ones, to stand in for those that edits remove
 FEW = 12  # examples
@@ -145,8 +144,7 @@ class Tagging:
         work, groups = partial(self._ranked, read, names, asked), chunks(batch)
         found = pl.concat(map(work, groups) if len(groups) == 1 else in_parallel(work, groups, cores(self.threads)))
         if topics and encoder and batch.vectors is not None:
-            legible = items["language"].is_in(encoder.unread_languages).not_().to_numpy()
-            chances = topics.chances(batch.vectors * legible[:, None])
+            chances = topics.chances(batch.vectors * passages.legible[:, None])
             chances[:, edits.is_learned(topics.tags, self.model)] = 0
             found = pl.concat([found, _best(chances, list(self.vocabulary.abstract or built_in()), "abstract", asked)])
         if visible:

@@ -10,7 +10,8 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from warmfeed.data.settings import Effort, Fusion
+from warmfeed.data.choices import Effort
+from warmfeed.data.settings import Fusion
 from warmfeed.numerics.rows import Array, Gate, Rows, positions, top_products, top_scores
 from warmfeed.signals.units import pairs
 from warmfeed.tagging.batch import Batch, Encode, Examples, distinct

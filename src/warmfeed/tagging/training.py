@@ -13,16 +13,17 @@ from typing import Any, get_args
 import numpy as np
 import polars as pl
 
+from warmfeed.data.choices import Effort
 from warmfeed.data.progress import Progress
-from warmfeed.data.settings import Effort, Settings
+from warmfeed.data.settings import Settings
 from warmfeed.encoders.image import ImageEncoder
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.metrics.measures import tag_measures
 from warmfeed.numerics.packing import flattened, packed_text
 from warmfeed.numerics.rows import Array
-from warmfeed.signals.passages import item_texts
+from warmfeed.signals.passages import Passages, item_texts
 from warmfeed.signals.sight import PICTURED, Sight, has_picture
-from warmfeed.signals.understand import embedded
+from warmfeed.signals.understand import with_vectors
 from warmfeed.tagging.batch import Examples, taggable, tagged_text
 from warmfeed.tagging.edits import without_removed
 from warmfeed.tagging.holdout import Holdout, hold_out, learn
@@ -89,7 +90,7 @@ class Lessons:
         return np.frombuffer(b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows), np.uint64)
 
     def examples(self, encoder: TextEncoder | None) -> Examples:
-        return Examples.of(embedded(self.items, encoder, Progress("Encoding texts")))
+        return Examples.of(with_vectors(self.items, Passages(self.items, encoder, Progress("Encoding texts"))))
 
     def sources(self, effort: Effort, encoder: TextEncoder | None) -> list[str]:
         if self.items.is_empty():

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
-from warmfeed.data.errors import BusyError, InputError, NotFoundError, WorkspaceError
+from warmfeed.data.errors import BusyError, InputError, WorkspaceError, item_not_found
 from warmfeed.feed.pipeline import UNTRAINED
 from warmfeed.numerics.rows import Array, Gate, Rows
 from warmfeed.recall.batch import Batch
@@ -24,7 +24,7 @@ def audience(lister: Lister, item_id: str, n: int) -> pl.DataFrame:
     catalog, item = lister.catalog, int(lister.catalog.find([item_id])[0])
     if not (item >= 0 and lister.available[item]):
         if not lister.store.item(item_id):
-            raise NotFoundError(f"The item {item_id!r:.200} was not found.")
+            raise item_not_found(item_id)
         if item < 0:
             raise BusyError(f"The item {item_id!r:.200} was stored a moment ago, and is not yet read. Try again.")
         raise InputError(f"The item {item_id!r:.200} has no audience: it is hidden, expired, blocked or unpublished.")

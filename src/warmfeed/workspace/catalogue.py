@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from warmfeed.data.errors import NotFoundError
+from warmfeed.data.errors import item_not_found
 from warmfeed.data.readers import read_table
 from warmfeed.numerics.rows import Gate, Rows
 from warmfeed.recall.eligibility import Filters, eligible
 from warmfeed.signals.keys import key
+from warmfeed.store.database import Store
 from warmfeed.workspace import analysis, reviewing, searching
 from warmfeed.workspace.lists import Lister
 
@@ -28,7 +29,7 @@ def state(lister: Lister, item_id: str) -> tuple[str, str]:
 def _state(lister: Lister, item_id: str, stored: dict[str, Any] | None) -> tuple[str, str]:
     item, (listed, published, expires) = lister.catalog.numbers.get(item_id, -1), lister.availability
     if stored is None and not (item >= 0 and listed[item]):
-        raise NotFoundError(f"The item {item_id!r:.200} was not found.")
+        raise item_not_found(item_id)
     if stored and stored["hidden"]:
         return "hidden", "it is hidden"
     if (stored and stored["expires_at"] and stored["expires_at"].timestamp() <= lister.now) or (
@@ -124,6 +125,8 @@ def _tags(
     return sorted(found.values(), key=lambda row: -row["score"])
 
 
-def hide(lister: Lister, item_id: str, hidden: bool, by: str) -> None:
-    state(lister, item_id)
-    lister.store.hide(read_table("items", [{"item_id": item_id, "hidden": hidden}]), by)
+def hide(store: Store, lister: Callable[[], Lister], item_id: str, hidden: bool, by: str) -> None:
+    """A stored item needs no snapshot. One that events define is known only to the `lister`."""
+    if not store.item(item_id):
+        state(lister(), item_id)
+    store.hide(read_table("items", [{"item_id": item_id, "hidden": hidden}]), by)

@@ -48,7 +48,7 @@ class EditorVerbs(Folder):
         """Take an item out of every list, whatever later imports say; or `undo` that."""
         from warmfeed.workspace import catalogue
 
-        catalogue.hide(self._lister(), arguments.one_id(item_id, "item"), not undo, by)
+        catalogue.hide(self.store, self._lister, arguments.one_id(item_id, "item"), not undo, by)
 
     def insights(
         self, *, domain: str | None = None, language: str | None = None, category: str | None = None

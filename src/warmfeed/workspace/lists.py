@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from warmfeed.build.inputs import declared_interests, understood_queries
-from warmfeed.data.errors import InputError, ModelError, NotFoundError
+from warmfeed.data.errors import InputError, ModelError, item_not_found
 from warmfeed.data.feedback import Events
 from warmfeed.data.settings import Settings
 from warmfeed.feed.adjustments import spoken
@@ -152,7 +152,7 @@ class Lister:
     def similar(self, item_id: str, filters: Filters, n: int) -> Rows:
         item = self.catalog.find([item_id])
         if not (item[0] >= 0 and self.of_any_age[item[0]]) and not self.store.item(item_id):
-            raise NotFoundError(f"The item {item_id!r:.200} was not found.")
+            raise item_not_found(item_id)
         if item[0] < 0:  # stored a moment ago, and not yet understood
             return Rows.empty(1)
         domain = filters.domain or self.catalog.domains.names[self.catalog.domains.codes[item[0]]]

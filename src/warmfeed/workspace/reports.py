@@ -92,15 +92,17 @@ def experiment(workspace: Workspace, name: str | None) -> pl.DataFrame:
     pages, events = workspace.store.served.outcomes(name)
     if pages.is_empty():
         raise NotFoundError(f"No feed has been served in an experiment named {name!r:.200}.")
-    return by_arm(workspace.store, pages, events, settings)
+    number = workspace.snapshots.current()
+    scale = workspace.snapshots.manifest(number)["reading"]["scale"] if number else 0.0
+    return by_arm(workspace.store, pages, events, scale, settings)
 
 
-def by_arm(store: Store, pages: pl.DataFrame, events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def by_arm(store: Store, pages: pl.DataFrame, events: pl.DataFrame, scale: float, settings: Settings) -> pl.DataFrame:
     from warmfeed.evaluation.experiments import experiment_report
 
     durations = store.items_by_id(events["item_id"].drop_nulls().unique().to_list(), ["duration"])
     duration = events.join(durations, on="item_id", how="left", maintain_order="left")["duration"]
-    return experiment_report(pages, events, duration.to_numpy(), settings.events)
+    return experiment_report(pages, events, duration.to_numpy(), scale, settings.events)
 
 
 def derived(name: Exported, lister: Lister) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import polars as pl
 
+from warmfeed.data.choices import Strategy
 from warmfeed.data.errors import InputError, WorkspaceError
 from warmfeed.data.headers import fold
 from warmfeed.data.readers import ReadOptions, Source, read_table
@@ -23,7 +24,7 @@ from warmfeed.signals.understand import Signals
 from warmfeed.store.reviews import DECISIONS
 from warmfeed.tagging.batch import tag_ids, taggable
 from warmfeed.tagging.model import TagModel
-from warmfeed.tagging.pipeline import Asked, Strategy, Tagging
+from warmfeed.tagging.pipeline import Asked, Tagging
 from warmfeed.tagging.vocabulary import Vocabulary
 from warmfeed.workspace import analysis, arguments, importing
 

@@ -28,7 +28,8 @@ def overview(lister: Lister, snapshots: Snapshots) -> dict[str, Any]:
     served = lister.catalog.find(pages["items"].explode(empty_as_null=False))
     users, rate = pages.unique("user_id", keep="first"), None
     if pages.height:
-        whole = reports.by_arm(store, pages.with_columns(arm=pl.lit("")), events, lister.settings).row(0, named=True)
+        as_one, scale = pages.with_columns(arm=pl.lit("")), lister.view.model.reading.scale
+        whole = reports.by_arm(store, as_one, events, scale, lister.settings).row(0, named=True)
         rate = {"value": whole["click_rate"], "low": whole["click_rate_low"], "high": whole["click_rate_high"]}
         rate |= {"basis": whole["basis"], "pages": pages.height}
     manifests, names = (

@@ -12,13 +12,11 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
-from warmfeed.data.choices import Judge, Learnable
+from warmfeed.data.choices import DateOrder, Effort, Judge, Learnable, Part
 from warmfeed.data.errors import InputError, WorkspaceError
 from warmfeed.data.queries import Query
 from warmfeed.data.readers import ReadOptions, Source
 from warmfeed.data.schemas import SCHEMAS, Exported, Kind
-from warmfeed.data.settings import Effort, Part
-from warmfeed.data.table import DateOrder
 from warmfeed.data.writers import check_writable
 from warmfeed.store.durable import naming_a_full_disk
 from warmfeed.store.shared_cache import sharing
@@ -167,7 +165,7 @@ class Workspace(ListVerbs, EditorVerbs, UpkeepVerbs):
         if html is not None:
             check_writable(html)
         report = evaluation(self.builder(), effort, only)
-        with suppress(OSError):  # the snapshots may be read-only here
+        with suppress(OSError, WorkspaceError):  # the snapshots may be read-only here
             self.snapshots.note("evaluation", {"at": datetime.now(UTC).isoformat(), "rows": report.to_dicts()})
         if html is not None:
             charts.write_page("Evaluation", charts.evaluation_charts(report), html)
@@ -183,7 +181,7 @@ class Workspace(ListVerbs, EditorVerbs, UpkeepVerbs):
         return report
 
     def rollback(self, to: int | None = None, *, release: bool = False, by: str = LOCAL) -> dict[str, Any]:
-        """Serve the snapshot before the current one, or number `to`, until `release` goes back to the newest."""
+        """Serve the build before the served one's, or number `to`, until `release` goes back to the newest."""
         if release and to is not None:
             raise InputError("Either pin a snapshot or release the pin, not both.")
         if release:

@@ -70,7 +70,7 @@ def item(request: Request, service: Running, item_id: str) -> Response:
 
 @router.post("/hide")
 def hide(service: Running, editor: Editor, item_id: str, undo: Annotated[bool, Form()] = False) -> Response:
-    catalogue.hide(service.follower.lister(), item_id, not undo, editor.name)
+    catalogue.hide(service.store, service.follower.lister, item_id, not undo, editor.name)
     return go(link("item", item_id=item_id))
 
 

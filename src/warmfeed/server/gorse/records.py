@@ -157,7 +157,7 @@ class Feedback(Record):
     feedback_type: str = Field(min_length=1)
     user_id: str = ""
     item_id: str = Field(min_length=1)
-    value: float = 0
+    value: float | None = None
     timestamp: Time = ""
 
     def columns(self) -> dict[str, Row]:

@@ -38,10 +38,16 @@ def copied(items: pl.DataFrame) -> pl.Series:
     return items.select((pl.col("text_code").is_not_null() & (maker != first) & ~pictured).fill_null(False)).to_series()
 
 
-def graded(items: pl.DataFrame, verdicts: pl.DataFrame, settings: QualitySettings) -> pl.DataFrame:
-    """With `quality`, `blocked` and `causes`, from `VERDICTS`. An acquittal holds for the title that it was about."""
+def standing(verdicts: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+    """Those on these items that hold. An acquittal holds for the title that it was about."""
     now = items.select("item_id", now=subjects(items)) if verdicts.height else verdicts.select("item_id", now="about")
-    verdicts = verdicts.join(now, on="item_id").filter(pl.col("accepted") | (pl.col("about") == pl.col("now")))
+    holds = pl.col("accepted") | (pl.col("about") == pl.col("now"))
+    return verdicts.join(now, on="item_id", maintain_order="left").filter(holds).drop("now")
+
+
+def graded(items: pl.DataFrame, verdicts: pl.DataFrame, settings: QualitySettings) -> pl.DataFrame:
+    """With `quality`, `blocked` and `causes`, from `VERDICTS`."""
+    verdicts = standing(verdicts, items)
 
     def verdict(fault: str) -> pl.Expr:
         said = verdicts.filter(fault=fault)
@@ -50,7 +56,8 @@ def graded(items: pl.DataFrame, verdicts: pl.DataFrame, settings: QualitySetting
         )
 
     items = items.with_columns(pl.coalesce(verdict(fault).cast(pl.Float32), fault).alias(fault) for fault in COSTS)
-    texts = pl.when(pl.col("title").is_null()).then(pl.lit("\n")).otherwise(pl.lit("")) + item_texts(items)
+    on_one_line = items.select("description", pl.col("title").cast(pl.String).str.replace_all(r"[\r\n]+", " "))
+    texts = pl.when(pl.col("title").is_null()).then(pl.lit("\n")).otherwise(pl.lit("")) + item_texts(on_one_line)
     rules = [
         pl.when(texts.str.contains(f"(?i){pattern}") & verdict(BLOCKED).is_null()).then(pl.lit(f"rule: {name}"))
         for name, pattern in (cues.built_in()["block"] | settings.block).items()

@@ -323,3 +323,12 @@ def test_columns_of_flags_become_events_and_milliseconds_become_seconds(save):
         ("c", "click", "3", None),
         ("c", "dislike", "3/dislike", None),
     ]
+
+
+def test_lengths_that_look_like_milliseconds_are_pointed_out_and_can_be_mapped_so(save):
+    path = save("item_id,video_duration\na,87433\nb,12916\n")
+    assert "THEIRS=duration_ms" in " ".join(
+        read_table("items", path, ReadOptions({"video_duration": "duration"})).notes
+    )
+    table = read_table("items", path, ReadOptions({"video_duration": "duration_ms"}))
+    assert (table.rows["duration"].to_list(), table.notes) == (pytest.approx([87.433, 12.916]), ())

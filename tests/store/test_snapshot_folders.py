@@ -1,11 +1,13 @@
 """Snapshots at a URL, as two machines see them."""
 
+import threading
 from dataclasses import replace
 
 import pytest
 
 from tests.store.test_snapshots import CONTENTS
 from warmfeed import WorkspaceError
+from warmfeed.data.errors import DamagedError
 from warmfeed.store import snapshot_folders
 from warmfeed.store.snapshots import Snapshots
 
@@ -13,6 +15,7 @@ from warmfeed.store.snapshots import Snapshots
 @pytest.fixture(params=["s3", "file"])
 def machines(request, tmp_path, monkeypatch):
     monkeypatch.setattr(snapshot_folders, "LISTED_SECONDS", 0)
+    monkeypatch.setattr(snapshot_folders, "WAIT_SECONDS", 60)
     if request.param == "s3":
         request.getfixturevalue("bucket")
     url = "s3://logs/site/" if request.param == "s3" else f"file://{tmp_path}/shared"
@@ -47,7 +50,10 @@ def test_an_upload_that_is_cut_short_is_never_served_and_is_cleared_away(machine
             one.publish(CONTENTS, keep=1)
     assert other.numbers() == []
     assert [other.publish(CONTENTS, keep=1) for _ in range(2)] == [2, 3]
-    assert {name.split("/")[-2] for name in system.find(root)} == {"000003"}
+    assert {name.split("/")[-2] for name in system.find(root)} == {"000001", "000003"}  # it may only be slow
+    monkeypatch.setattr(snapshot_folders, "UPLOAD_SECONDS", -60)
+    other.publish(CONTENTS, keep=1)
+    assert {name.split("/")[-2] for name in system.find(root)} == {"000004"}
 
 
 def test_two_that_publish_at_once_get_different_numbers(machines, monkeypatch):
@@ -77,6 +83,27 @@ def test_while_the_place_cannot_be_reached_what_is_in_hand_is_served(machines, m
     assert other.read(other.current()).catalog.equals(CONTENTS.catalog)
     with pytest.raises(WorkspaceError, match="cannot be used for snapshots"):
         other.publish(CONTENTS, keep=1)
+
+
+def test_a_place_that_hangs_holds_no_reader_up(machines, monkeypatch):
+    one, other = machines
+    other.read(one.publish(CONTENTS, keep=1))
+    asked, woken = [], threading.Event()
+    monkeypatch.setattr(snapshot_folders, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(snapshot_folders, "listing", lambda *_: asked.append(1) or (woken.wait(60) and {}))
+    assert [other.current() for _ in range(3)] == [1] * 3
+    assert len(asked) <= 1
+    woken.set()
+
+
+def test_a_snapshot_that_is_out_of_reach_is_not_taken_for_a_damaged_one(machines, monkeypatch):
+    one, other = machines
+    assert [one.publish(CONTENTS, keep=3) for _ in range(2)] == [1, 2]
+    monkeypatch.setattr(other._place._system[0], "cat_file", lambda name: 1 / 0)
+    with pytest.raises(WorkspaceError) as raised:
+        other.tagger(2)
+    assert not isinstance(raised.value, DamagedError)
+    assert (other.publish(CONTENTS, keep=3), one.numbers()) == (3, [1, 2, 3])
 
 
 def test_a_bucket_that_is_not_there_is_named_and_not_made(bucket, tmp_path):

@@ -15,7 +15,7 @@ from warmfeed.build.inputs import (
 from warmfeed.build.lineage import recipe_of
 from warmfeed.build.media import MediaQueue
 from warmfeed.data.choices import Effort
-from warmfeed.data.errors import WorkspaceError
+from warmfeed.data.errors import DamagedError
 from warmfeed.data.settings import Settings
 from warmfeed.encoders.text import TextEncoder
 from warmfeed.numerics.threads import cores
@@ -82,14 +82,14 @@ class Builder:
                 if (number := self.snapshots.current())
                 else None
             )
-        except WorkspaceError:
+        except DamagedError:
             rows = None
         return pl.concat([COLUMNS.to_frame(), *([] if rows is None else [rows])], how="diagonal")
 
     def served_tagger(self) -> TagModel:
         try:
             return TagModel(*self.snapshots.tagger(number)) if (number := self.snapshots.current()) else TagModel()
-        except WorkspaceError:  # a build is the remedy for a damaged snapshot
+        except DamagedError:  # a build is the remedy for a damaged snapshot
             return TagModel()
 
     def lessons(self) -> Lessons:

@@ -118,7 +118,8 @@ def read_store(
         rows.drop(comments.SUMS).join(comments.sums(said), on="item_id", how="left", maintain_order="left"), terms
     )
     arrays, (numbers, user_ids) = Events.of(events), number_users(events["user_id"])
-    reading = replace(Reading.of(arrays, catalog, settings.events), share=share)
+    telling = Events.of(pl.concat([events, spool.outline])) if spool else arrays
+    reading = replace(Reading.of(telling, catalog, settings.events), share=share)
     history, new = reading.log(arrays, numbers, catalog, settings.events), 0
     if before and before.lineage:
         # From where the new most outnumber the old, so that an old event with a date in the future hides none.
@@ -148,7 +149,7 @@ def _spool(store: Store, settings: Settings, workspace: Path | None, without: pl
     if length <= most or workspace is None:
         return None
     log.info("The window of %s events is read in %s shards", f"{length:,}", shards := -(-length // most))
-    return Spool(settings.shared_place(workspace) or str(workspace / "cache"), shards, most, without)
+    return Spool(settings.shard_place(workspace), shards, most, without)
 
 
 def updated_catalog(

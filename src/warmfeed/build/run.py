@@ -26,6 +26,7 @@ def run_build(
     media_minutes: float | None,
 ) -> dict[str, Any]:
     """`prepare` imports any files. It is called once no other build can be in the way."""
+    snapshots.check_format()
     with build_lock(snapshots):
         builder = prepare()
         try:

@@ -15,7 +15,7 @@ from warmfeed.build.lineage import Lineage
 from warmfeed.build.material import Material, read_store, readers_of
 from warmfeed.build.model import Model
 from warmfeed.data.choices import Effort
-from warmfeed.data.errors import WorkspaceError
+from warmfeed.data.errors import DamagedError, WorkspaceError
 from warmfeed.feed.pipeline import Pipeline
 from warmfeed.numerics.threads import cores
 from warmfeed.ranking.holdout import Evidence
@@ -44,7 +44,7 @@ def refresh(builder: Builder) -> Model:
 
 
 def to_go_on_from(builder: Builder, tagger: TagModel, effort: Effort) -> Model | None:
-    with suppress(WorkspaceError):  # a build is the remedy for a damaged snapshot
+    with suppress(DamagedError):  # a build is the remedy for a damaged snapshot
         number = builder.snapshots.current()
         if builder.anew or not (number and (lineage := Lineage.of(manifest := builder.snapshots.manifest(number)))):
             return None

@@ -29,6 +29,10 @@ class WorkspaceError(WarmfeedError):
     """A workspace that is not in a state to do what was asked."""
 
 
+class DamagedError(WorkspaceError):
+    """A snapshot that is there and cannot be read. A build is the remedy, as it is not for one that is out of reach."""
+
+
 class BusyError(WorkspaceError):
     """Another process holds what this one needs; trying again later can succeed."""
 

@@ -10,6 +10,8 @@ from warmfeed.data.schemas import ATTRIBUTES, ID_COLUMNS, MAX_COLUMNS, READ_SCHE
 from warmfeed.data.table import ATTRIBUTE, FLAG, IGNORED
 
 HEADER_SEARCH_ROWS = 50
+LENGTHS = ("duration", "watch_time")
+_IN_MILLISECONDS = re.compile(r"(?i:[\W_](ms|millis\w*)\W*$)|[a-z](Ms|Millis\w*)$")
 
 _TARGETS = {name for schema in READ_SCHEMAS.values() for name in schema} - {ATTRIBUTES} | {IGNORED}
 
@@ -61,7 +63,11 @@ class Headers:
         self._schema = READ_SCHEMAS[kind]
         self._own = _own_names(kind)
         self._mapped: dict[str, str] = {}
+        self._milliseconds: set[str] = set()
         for theirs, ours in mapping.items():
+            if fold(ours) in (f"{fold(length)}ms" for length in LENGTHS):
+                self._milliseconds.add(fold(theirs))
+                ours = fold(ours).removesuffix("ms")
             target = next((name for name in _TARGETS if fold(name) == fold(ours)), None)
             if ours.lower().startswith(FLAG) and (event := ours[len(FLAG) :].strip()):
                 self._mapped |= {fold(theirs): FLAG + event} if kind == "events" else {}
@@ -73,6 +79,9 @@ class Headers:
                 )
             if target in self._schema or target == IGNORED:
                 self._mapped[fold(theirs)] = target
+
+    def is_in_milliseconds(self, header: str) -> bool:
+        return fold(header) in self._milliseconds or bool(_IN_MILLISECONDS.search(header))
 
     def likeness(self, cells: Iterable[str | None]) -> tuple[bool, int]:
         """How well a row would serve as the header: whether it has the required columns, and how many of ours."""

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 from warmfeed.data.errors import InputError, WarmfeedError, installing
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
-_SECRETS = re.compile(r"(?<=://)[^/]*@|\?[^/]*=.*")
+_SECRETS = re.compile(r"""(?<=://)(?:[^/]*@|[^/:\s]*:(?!\d+/)\S*@)|\?[^/]*=[^\s"']*""")  # a key may have slashes
 _STAMPS = ("size", "mtime", "ETag", "etag", "generation", "LastModified")
 
 
@@ -121,4 +121,4 @@ def explained(name: str, done: str = "read", kind: type[WarmfeedError] = InputEr
         raise InputError(f"{public(name)} needs a further package: {remedy}") from None
     except Exception as error:
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}".splitlines()[0]
-        raise kind(f"{public(name)} cannot be {done}: {public(cause)}.") from None
+        raise kind(f"{public(name)} cannot be {done}: {public(cause).rstrip(':. ')}.") from None

@@ -1,7 +1,6 @@
 """Reading any source into a checked table of canonical columns."""
 
 import os
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import reduce
@@ -12,7 +11,7 @@ import polars as pl
 
 from warmfeed.data import attributes
 from warmfeed.data.errors import InputError
-from warmfeed.data.headers import Headers
+from warmfeed.data.headers import LENGTHS, Headers
 from warmfeed.data.lists import parse_tags, parse_vectors
 from warmfeed.data.numbers import parse_numbers, parse_seconds
 from warmfeed.data.places import File
@@ -38,10 +37,7 @@ __all__ = ["ReadOptions", "Source", "Table", "checked", "read_pieces", "read_tab
 
 _DEFAULT_OPTIONS = ReadOptions()
 _TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
-_LENGTHS, _IN_MILLISECONDS = (
-    ("duration", "watch_time"),
-    re.compile(r"(?i:[\W_](ms|millis\w*)\W*$)|[a-z](Ms|Millis\w*)$"),
-)
+_SUSPECT_SECONDS = 3 * 3600  # as the median length of a video or a viewing
 _NO_ROWS = "It has no rows."
 # Years, spreadsheet day numbers and counters all land before this when they are read as epoch seconds.
 _SUSPECT_TIMES = (datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 3, tzinfo=UTC))
@@ -88,7 +84,7 @@ def checked(kind: ReadKind, name: str, sheet: Sheet, options: ReadOptions, folde
         if schema[ours] != pl.List:
             faults.refuse_nested(header)
         column = faults.note(header, _parse(ours, schema[ours], cells, options, folder, f"{name}, column {header!r}"))
-        if ours in _LENGTHS and _IN_MILLISECONDS.search(header):
+        if ours in LENGTHS and headers.is_in_milliseconds(header):
             column = column / 1000
         spellings = [other for other in columns if columns[other] == ours]
         values[ours] = _combine(name, spellings, values[ours], column) if ours in values else column
@@ -194,6 +190,12 @@ def _doubts(kind: ReadKind, rows: pl.DataFrame, given: tuple[str, ...]) -> list[
         notes.append(f"{repeats:,} of the rows repeat an earlier {key}; the {winner} one counts.")
     if kind == "items" and rows.height and (last := rows["item_id"][-1]).lower().rstrip(":") in _TOTALS:
         notes.append(f"The last row was read as an item with the id {last!r}, but it looks like a row of totals.")
+    for length in (
+        name for name in LENGTHS if name in given and (rows[name] > _SUSPECT_SECONDS).sum() > rows.height / 2
+    ):
+        notes.append(
+            f"Most of {length} is over three hours. If it is in milliseconds, give --column THEIRS={length}_ms."
+        )
     earliest = rows["timestamp"].min() if "timestamp" in given else None
     is_early = isinstance(earliest, datetime) and earliest <= _SUSPECT_TIMES[1]
     if is_early and rows["timestamp"].is_between(*_SUSPECT_TIMES).any():

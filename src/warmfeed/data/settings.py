@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -203,6 +204,13 @@ class Settings(Section):
             name: DOMAINS.get(name, DomainSettings()).model_copy(update=own) for name, own in said.items()
         }
 
+    @field_validator("snapshot_folder", "shared_cache")
+    @classmethod
+    def _is_a_place(cls, place: str | None) -> str | None:
+        if place and re.match(r"\w\w+:[:/]", place) and not is_url(place):
+            raise ValueError("it is neither a folder nor a plain URL such as s3://bucket/site")
+        return place
+
     @property
     def encoders(self) -> list[str | None]:
         return [self.text_model, self.second_text_model, self.image_model]
@@ -215,6 +223,9 @@ class Settings(Section):
         """The `shared_cache`, which as a folder may be relative to the workspace."""
         place = self.shared_cache or None
         return place if place is None or is_url(place) else str(workspace / place)
+
+    def shard_place(self, workspace: Path) -> str:
+        return self.shared_place(workspace) or str(workspace / "cache")
 
     @classmethod
     def load(cls, folder: Path) -> Settings:

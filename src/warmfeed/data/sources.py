@@ -160,4 +160,6 @@ def _utf8(name: str, data: bytes, lines: int = 0) -> bytes:
         return data.decode("utf-8-sig").encode()
     except UnicodeDecodeError as error:
         line = lines + data.removeprefix(codecs.BOM_UTF8).count(b"\n", 0, error.start) + 1
-        raise InputError(f'{name}, line {line}: not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).') from None
+        raise InputError(
+            f'{name}, line {line}: not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel), or convert it with iconv.'
+        ) from None

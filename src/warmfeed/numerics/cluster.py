@@ -41,6 +41,7 @@ def on_ray(address: str | None) -> Iterator[None]:
     if address != "auto" and not address.rpartition(":")[2].isdecimal():
         raise InputError(f"A Ray cluster is named by `auto` or HOST:PORT, not {address!r:.100}.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # it calls the way Ray Data starts its own actors an error
     try:
         import ray
     except ImportError:

@@ -81,6 +81,7 @@ class Sources:
     activity: Activity
     learned: Mapping[str, Learned]
     channels: Mapping[str, Channel]  # those that are not idle
+    bound_with: Activity  # only the live channels have seen any later one
 
     @classmethod
     def learn(cls, corpus: Corpus) -> Sources:
@@ -96,25 +97,26 @@ class Sources:
     ) -> Sources:
         """What was `prepared` holds for this catalogue alone."""
         whole = {name: held | (prepared or {}).get(name, {}) for name, held in learned.items()}
-        return cls(catalog, activity, learned, _Bound(catalog, activity, whole))
+        return cls(catalog, activity, learned, _Bound(catalog, activity, whole), activity)
 
     def prepared(self) -> dict[str, Learned]:
         return {name: channel.prepare() for name, channel in self.channels.items() if isinstance(channel, Prepares)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a cluster, where the channels are bound again."""
-        return Sources.bind, (self.catalog, self.activity, self.learned)
+        return _bound_again, (self.catalog, self.bound_with, self.learned, self.activity)
 
     def updated(self, catalog: Catalog, later: Histories) -> Sources:
         """With the items and events that have come since."""
         activity = self.activity.plus(later, catalog.size)
-        if catalog is not self.catalog:
-            return self.bind(catalog, activity, self.learned)
+        return self._counting(activity) if catalog is self.catalog else self.bind(catalog, activity, self.learned)
+
+    def _counting(self, activity: Activity) -> Sources:
         channels = {
-            name: CHANNELS[name](self.learned[name], catalog, activity) if channel.live else channel
+            name: CHANNELS[name](self.learned[name], self.catalog, activity) if channel.live else channel
             for name, channel in self.channels.items()
         }
-        return Sources(catalog, activity, self.learned, channels)
+        return replace(self, activity=activity, channels=channels)
 
     def only(self, names: Collection[str]) -> Sources:
         return replace(self, channels={name: channel for name, channel in self.channels.items() if name in names})
@@ -166,6 +168,10 @@ class Sources:
         items, ranks = merge([given or Rows.empty(batch.size), *proposed.values()], self.catalog.size)
         offered = np.isfinite(ranks[1:].min(axis=0))
         return Candidates(batch, items.weighted(offered), dict(zip(proposed, ranks[1:], strict=True)))
+
+
+def _bound_again(catalog: Catalog, then: Activity, learned: Mapping[str, Learned], now: Activity) -> Sources:
+    return Sources.bind(catalog, then, learned)._counting(now)
 
 
 def merge(lists: list[Rows], width: int) -> tuple[Rows, Array]:

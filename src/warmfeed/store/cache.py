@@ -77,3 +77,10 @@ class VectorCache:
             raise WorkspaceError(
                 f"The vector cache {self.path} cannot be used: {error}. It is safe to delete, and is filled again."
             ) from error
+
+
+def merge(source: Path, target: Path) -> None:
+    """Add one file's vectors to another's, which need not be there yet."""
+    with VectorCache(target, "")._connect() as db:
+        db.execute("ATTACH ? AS other", [str(source)])
+        db.execute("INSERT OR IGNORE INTO main.vectors SELECT key, vector FROM other.vectors")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import math
 import os
 import shutil
 import threading
@@ -17,7 +18,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from warmfeed.data.errors import WorkspaceError
+from warmfeed.data.errors import WarmfeedError, WorkspaceError
 from warmfeed.data.places import explained, file_system, listing, make_folder, public, stamp_of
 from warmfeed.store.durable import put_in_place
 
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 MANIFEST, PARTIAL = "manifest.json", ".partial"
 LISTED_SECONDS, RETRY_SECONDS = 2.0, 30.0  # for which a listing holds, and the last one does while none can be had
+WAIT_SECONDS = 1.0  # for a listing
+UPLOAD_SECONDS = 86_400.0  # after which an unfinished snapshot is taken to be that of a killed build
 _CLAIM = "claim"
 
 
@@ -125,14 +128,19 @@ class RemoteFolder(LocalFolder):
         return number
 
     def discard(self, number: int) -> None:
-        """With what killed builds left before it."""
+        """With what killed builds have left."""
         self.remove(f"{number:06}/{MANIFEST}")
         with self._changing() as (system, root):
             for gone in self._begun() - {*self.numbers()}:
-                if gone <= number:
+                if gone == number or self._claimed_at(gone) < time.time() - UPLOAD_SECONDS:
                     with suppress(FileNotFoundError):
                         system.rm(f"{root}/{gone:06}", recursive=True)
         self._tidy()
+
+    def _claimed_at(self, number: int) -> float:
+        with suppress(FileNotFoundError, ValueError):
+            return float(self.read(f"{number:06}/{_CLAIM}"))
+        return 0
 
     def _begun(self) -> set[int]:
         return {int(first) for name in self._files() if (first := name.partition("/")[0]).isdecimal()}
@@ -151,16 +159,21 @@ class RemoteFolder(LocalFolder):
         return stamp
 
     def _files(self) -> dict[str, str]:
-        """While one thread lists them, or while they cannot be listed, the last listing holds."""
+        """The last listing holds while the next takes long or fails, so that serving never waits for the place."""
         if self._listed is None:
             return self._list()
         if time.monotonic() >= self._due:
-            self._due = time.monotonic() + RETRY_SECONDS
-            try:
-                return self._list()
-            except WorkspaceError as error:
-                log.warning("%s The snapshots in hand are used.", error)
+            self._due = math.inf
+            (thread := threading.Thread(target=self._list_again, name="listing", daemon=True)).start()
+            thread.join(WAIT_SECONDS)
         return self._listed
+
+    def _list_again(self) -> None:
+        try:
+            self._list()
+        except WarmfeedError as error:
+            log.warning("%s The snapshots in hand are used.", error)
+            self._due = time.monotonic() + RETRY_SECONDS
 
     def _list(self) -> dict[str, str]:
         with self._lock, self._using() as (system, root):
@@ -188,7 +201,7 @@ class RemoteFolder(LocalFolder):
 def _claimed(system: Any, folder: str) -> bool:
     make_folder(system, folder)
     try:
-        system.pipe_file(f"{folder}/{_CLAIM}", b".", mode="create")
+        system.pipe_file(f"{folder}/{_CLAIM}", str(time.time()).encode(), mode="create")
     except FileExistsError:
         return False
     return True

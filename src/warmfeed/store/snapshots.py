@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,9 +16,11 @@ import polars as pl
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from warmfeed.data.errors import NotFoundError, WorkspaceError
+from warmfeed.data.errors import DamagedError, NotFoundError, WorkspaceError
 from warmfeed.data.places import is_url
 from warmfeed.store.snapshot_folders import MANIFEST, PARTIAL, LocalFolder, RemoteFolder
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 Note = Literal["last-rebuild", "evaluation", "evaluation-fault"]
@@ -68,7 +71,7 @@ class Snapshots:
         except FileNotFoundError:
             return None
         except ValueError:
-            raise WorkspaceError(
+            raise DamagedError(
                 f"{self._place.name}/{_PIN} names no snapshot. Run `warmfeed rollback --release`."
             ) from None
 
@@ -117,12 +120,13 @@ class Snapshots:
             raise WorkspaceError(f"The snapshot cannot be written to {self.folder}: {error}.") from None
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-        reports = {old: held.get("report", ()) for old, held in self.manifests().items()}
-        kept = [old for old, report in reports.items() if "refreshed_at" not in report][-keep:]
-        for old in set(self.numbers()) - {*kept, self.pinned()}:
-            # Another machine may have published since, and one that cannot be read now may be readable later.
-            if old < number and (old in reports or (len(kept) == keep and old < kept[0])):
-                self._place.discard(old)
+        try:
+            trained = [old for old, held in self.manifests().items() if "refreshed_at" not in held.get("report", ())]
+            for old in set(self.numbers()) - {*trained[-keep:], self.pinned()}:
+                if old < number:  # another machine may have published since
+                    self._place.discard(old)
+        except WorkspaceError as error:
+            log.warning("Old snapshots stay until the next is published. %s", error)
         return number
 
     def copy_served(self, target: Snapshots) -> int | None:
@@ -161,7 +165,7 @@ class Snapshots:
         """Of those that can be read, the oldest first."""
         found = {}
         for number in self.numbers():
-            with suppress(WorkspaceError):  # it is damaged, or a build has just removed it
+            with suppress(DamagedError):  # or a build has just removed it
                 found[number] = self.manifest(number)
         return found
 
@@ -173,7 +177,7 @@ class Snapshots:
         if not isinstance(manifest, dict):
             raise self._damaged(number, ValueError("its manifest is not a JSON object"))
         if manifest.get("format") != FORMAT:
-            raise WorkspaceError(
+            raise DamagedError(
                 f"Snapshot {number} has format {manifest.get('format')}, and this Warmfeed reads format {FORMAT}. "
                 "Upgrade Warmfeed, or run `warmfeed build`."
             )
@@ -207,8 +211,8 @@ class Snapshots:
     def path(self, number: int) -> Path:
         return self._place.path(number)
 
-    def _damaged(self, number: int, error: Exception) -> WorkspaceError:
+    def _damaged(self, number: int, error: Exception) -> DamagedError:
         remedy = "rollback --release" if number == self.pinned() else "build"
-        return WorkspaceError(
+        return DamagedError(
             f"The snapshot {self._place.name}/{number:06} cannot be read ({error}). Run `warmfeed {remedy}`."
         )

@@ -186,6 +186,11 @@ def _set_aside(workspace: Folder, replace: bool) -> tuple[Path | None, pl.DataFr
     """Back up what is there now. Gives where, and whom it has forgotten."""
     try:
         if not workspace.exists or _is_empty(workspace.store):
+            if workspace.snapshots.numbers() and not replace:
+                raise InputError(
+                    f"The snapshot_folder of {workspace.path} already holds snapshots, which may be another site's. "
+                    "Name an empty one, or give --replace."
+                )
             return None, forgetting.FORGOTTEN.to_frame()
         if workspace.settings.database_url and not workspace.snapshots.numbers():
             raise InputError(

@@ -13,9 +13,10 @@ from typing import Any
 import polars as pl
 
 from warmfeed.build.lineage import Lineage
+from warmfeed.data.errors import WorkspaceError
 from warmfeed.data.headers import fold
 from warmfeed.data.writers import replacing
-from warmfeed.store import backups, forgetting
+from warmfeed.store import backups, forgetting, shards
 from warmfeed.store.database import Store
 from warmfeed.workspace.backing_up import known_backups
 from warmfeed.workspace.folder import Folder
@@ -41,7 +42,11 @@ def forget(workspace: Folder, user_ids: Sequence[str], by: str) -> dict[str, Any
         _clean(workspace.store, path)
     remove_abandoned(workspace.path)
     counts = {"users": erased.users, "not_found": len(user_ids) - erased.users, "events": erased.events}
-    return counts | _snapshots(workspace, erased.first_event)
+    try:
+        return counts | _snapshots(workspace, erased.first_event)
+    except WorkspaceError as error:
+        log.warning("They are erased, but it cannot be said which snapshots were trained on them. %s", error)
+        return counts
 
 
 def _snapshots(workspace: Folder, first_event: int | None) -> dict[str, Any]:
@@ -76,6 +81,7 @@ def prune(workspace: Folder) -> dict[str, int]:
     """Served lists always; events and expired items only where the settings give them a retention."""
     settings, retention, now = workspace.settings, workspace.store.retention, datetime.now(UTC)
     remove_abandoned(workspace.path)
+    shards.remove_abandoned(settings.shard_place(workspace.path))
     # A snapshot that has not seen an item expire would go on serving it, and find no row to tell it otherwise.
     seen = min((held["marks"]["items"] for held in workspace.snapshots.manifests().values()), default=None)
     limits: dict[str, tuple[Callable[[datetime], int], float | None]] = {

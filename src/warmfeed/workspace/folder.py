@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from warmfeed.data.errors import WorkspaceError
+from warmfeed.data.places import is_url
 from warmfeed.data.readers import ReadOptions, Source
 from warmfeed.data.schemas import ReadKind
 from warmfeed.data.settings import Settings
@@ -92,7 +93,8 @@ class Folder:
         return bool(self.settings.database_url) or (self.path / "store.sqlite").exists()
 
     def _open(self) -> Store:
-        self.snapshots.check_format()
+        if not is_url(self.settings.snapshot_folder):  # which only a build checks, so that imports outlive its outages
+            self.snapshots.check_format()
         return Store(self._url, self._wait_seconds, self.path / BACKUPS)
 
     def _read(self, kind: ReadKind, source: Source, columns: Mapping[str, str] | None) -> Table:

@@ -121,7 +121,7 @@ def _parse(
             faults = (*faults, Fault(small, "is too small for epoch seconds; write a date, or leave it empty"))
         return Parsed(times, faults)
     if dtype == pl.Float64:
-        return parse_seconds(cells) if ours in _LENGTHS else parse_numbers(cells)
+        return parse_seconds(cells) if ours in LENGTHS else parse_numbers(cells)
     if dtype == pl.List:
         return parse_vectors(cells) if ours == "vector" else parse_tags(cells)
     text = as_text(cells)

@@ -10,7 +10,10 @@ import polars as pl
 import pyarrow.parquet as pq
 from processes import run_script, time_command
 from product import WARMFEED
-from tasks import Task
+from scoring import score
+from tasks import LIST_LENGTH, Task
+
+from warmfeed import Workspace
 
 WIDTH = 64
 
@@ -33,13 +36,27 @@ def enlarge(task: Task, folder: Path, times: int, items: int) -> None:
     task.read("requests").with_columns(pl.col("user_id") + "/0").write_parquet(folder / "requests.parquet")
 
 
+def in_shards(task: Task, workspace: Path, shards: int) -> dict[str, object]:
+    if not workspace.exists():
+        time_command(WARMFEED, "import", "-w", workspace, "--items", task.path("items"), "--events", task.path("train"))
+    (workspace / "warmfeed.toml").write_text(f"[build]\nshard_events = {task.count('train') // shards + 1}")
+    cost = time_command(WARMFEED, "build", "-w", workspace, "--effort", "quick", "--only", "feed", "--anew")
+    lists = Workspace(workspace).recommend(requests=task.read("requests"), n=LIST_LENGTH, plain=True)
+    return {"shards": shards, **cost, **score(task, lists)["all"]}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", type=Path)
     parser.add_argument("folder", type=Path, help="for the made-up task and both workspaces, which later runs reuse")
     parser.add_argument("--times", type=int, default=10)
     parser.add_argument("--items", type=int, default=500_000)
+    parser.add_argument("--shards", type=int, nargs="+", help="in place of all that: the task in so many shards")
     options = parser.parse_args()
+    if options.shards:
+        for count in options.shards:
+            print(json.dumps(in_shards(Task(options.task), options.folder / "shards", count)), flush=True)
+        sys.exit()
     if not (large := options.folder / "task").exists():
         enlarge(Task(options.task), large, options.times, options.items)
     for name, task in (("usual", Task(options.task)), ("large", Task(large))):

@@ -2,7 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -126,6 +127,19 @@ def prepare(connection: sa.Connection, wait_seconds: float) -> None:
             time.sleep(0.02)
         else:
             return
+
+
+@contextmanager
+def sorting(connection: sa.Connection) -> Iterator[None]:
+    """SQLite sorts on further threads, but only in runs as long as its cache, so that is made small meanwhile."""
+    cache = connection.exec_driver_sql("PRAGMA cache_size").scalar_one()
+    for pragma in ("threads = 2", "cache_size = -4000"):
+        connection.exec_driver_sql(f"PRAGMA {pragma}").close()
+    try:
+        yield
+    finally:
+        for pragma in ("threads = 0", f"cache_size = {cache}"):
+            connection.exec_driver_sql(f"PRAGMA {pragma}").close()
 
 
 def begin(connection: sa.Connection, write: bool) -> None:

@@ -85,9 +85,11 @@ def _in_bulk(connection: sa.Connection, indexes: Iterable[sa.Index]) -> Iterator
     for index in dropped:
         index.drop(connection)
     yield
-    for index in dropped:
-        index.create(connection)
-    if not dropped:  # plans that were made for the smaller table would scan this one
+    if dropped:
+        with dialect.sorting(connection):
+            for index in dropped:
+                index.create(connection)
+    else:  # plans that were made for the smaller table would scan this one
         connection.exec_driver_sql(f"ANALYZE {events.name}")
 
 

@@ -109,7 +109,7 @@ def streamed(make: Callable[[], Callable[[Chunk], Result]], chunks: Sequence[Chu
 def trained(work: Callable[[int], Result], threads: int) -> Result:
     """From one worker of Ray Train, which has a GPU if the cluster does. `work` is told how many threads to use.
 
-    More workers would each need a part of every batch, and a batch takes less time than sharing its gradients would.
+    More workers would divide each batch, whose rows are each other's negatives, and so change the result.
     """
     ray, train = _joined[0], import_module("ray.train")
 

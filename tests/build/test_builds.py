@@ -89,7 +89,7 @@ def test_a_failed_build_leaves_the_old_snapshot_serving_and_the_lock_free(worksp
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda manifest: json.dumps(manifest | {"format": 999}), "format 999"),
+        (lambda manifest: json.dumps(manifest | {"format": 0}), "format 0"),
         (lambda manifest: json.dumps(manifest)[:50], "cannot be read"),
     ],
     ids=["another format", "cut short"],
@@ -101,6 +101,14 @@ def test_a_snapshot_that_cannot_be_served_says_so_and_a_build_mends_it(workspace
         workspace.recommend("ann")
     workspace.build(effort="quick")
     assert ids(workspace.recommend("ann"))[0] == "music-1"
+
+
+def test_a_build_leaves_a_later_releases_snapshot_alone_though_it_came_after_the_workspace_was_opened(workspace):
+    path = manifest_of(workspace)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 999}))
+    with pytest.raises(WorkspaceError, match="newer release"):
+        workspace.build(effort="quick")
+    assert workspace.snapshots.numbers() == [1]
 
 
 def test_a_workspace_that_holds_its_model_can_be_moved(tmp_path, tmp_path_factory):

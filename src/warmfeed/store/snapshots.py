@@ -179,7 +179,7 @@ class Snapshots:
         if manifest.get("format") != FORMAT:
             raise DamagedError(
                 f"Snapshot {number} has format {manifest.get('format')}, and this Warmfeed reads format {FORMAT}. "
-                "Upgrade Warmfeed, or run `warmfeed build`."
+                "Upgrade Warmfeed, or if that format is no later one, run `warmfeed build`."
             )
         return manifest
 
